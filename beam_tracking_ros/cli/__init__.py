@@ -1,0 +1,1 @@
+"""The beamtrack command: parse, call, print."""

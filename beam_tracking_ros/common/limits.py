@@ -1,0 +1,13 @@
+"""The largest inputs accepted. Each is well above real use; docs/limits.md lists them."""
+
+MAX_POINTS = 5_000_000
+MAX_IMAGE_PIXELS = 50_000_000
+MAX_CUBE_SAMPLES = 16_777_216
+MAX_GRID_CELLS = 50_000_000
+MAX_GRID_LAYERS = 128
+MAX_BEAMS = 4096
+MAX_MESSAGE_BYTES = 268_435_456
+MAX_YAML_BYTES = 262_144
+MAX_YAML_DEPTH = 32
+MAX_YAML_VALUES = 100_000  # after aliases are expanded
+MAX_MODEL_BYTES = 402_653_184  # unpacked

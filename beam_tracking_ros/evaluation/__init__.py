@@ -1,0 +1,1 @@
+"""Replay of feedback, baselines, metrics and reports."""

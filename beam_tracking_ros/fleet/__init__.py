@@ -1,0 +1,1 @@
+"""The store shared by cloud and edge."""

@@ -1,0 +1,1 @@
+"""Arrays, codebooks and the channel."""

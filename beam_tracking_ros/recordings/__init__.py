@@ -1,0 +1,1 @@
+"""Message codecs, bags and dataset converters."""

@@ -1,0 +1,118 @@
+"""What the topics carry, free of ROS types. Stamps are integer nanoseconds."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from beam_tracking_ros.sensing.site import Site
+
+SECOND = 1_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Stamped:
+    sensor: ClassVar[str]
+    stamp: int
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud(Stamped):
+    sensor = "lidar"
+    frame_id: str
+    points: np.ndarray  # (n, 3) float32, often a strided view; NaN and (0, 0, 0) mean no return
+
+
+@dataclass(frozen=True, eq=False)
+class Fix(Stamped):
+    sensor = "gnss"
+    latitude: float  # degrees; NaN without a fix
+    longitude: float
+    altitude: float  # m; NaN if unknown
+    frame_id: str = "gnss"
+
+
+@dataclass(frozen=True, eq=False)
+class Heading(Stamped):
+    sensor = "heading"
+    yaw: float  # rad anticlockwise from east; NaN if the message holds no orientation
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes(Stamped):
+    sensor = "objects"
+    frame_id: str
+    centres: np.ndarray  # (n, 3) m
+    sizes: np.ndarray  # (n, 3) length, width, height
+    yaws: np.ndarray  # (n,) rad
+
+
+@dataclass(frozen=True, eq=False)
+class Picture(Stamped):
+    sensor = "camera"
+    frame_id: str
+    image: np.ndarray | bytes  # (rows, columns, 3) uint8 BGR, or JPEG or PNG left packed until needed
+
+
+@dataclass(frozen=True, eq=False)
+class RadarCube(Stamped):
+    sensor = "radar"
+    frame_id: str
+    iq: np.ndarray  # (antennas * chirps, samples) complex64; row = antenna * chirps + chirp
+
+
+@dataclass(frozen=True, eq=False)
+class RadarPoints(Stamped):
+    sensor = "radar"
+    frame_id: str
+    points: np.ndarray  # (n, 3) m, x forward
+    speeds: np.ndarray  # (n,) m/s, positive moving away; NaN if unknown
+    strengths: np.ndarray  # (n,) dB; NaN if unknown
+
+
+@dataclass(frozen=True, eq=False)
+class Report(Stamped):
+    sensor = "radio"
+    powers: np.ndarray  # (beams,) float32 dB; NaN where not measured, never infinite
+
+
+@dataclass(frozen=True, eq=False)
+class VoxelMatrix(Stamped):
+    sensor = "voxels"
+    cells: np.ndarray  # (x, y, z) int8
+
+
+@dataclass(frozen=True, eq=False)
+class CoordinateMatrix(Stamped):
+    sensor = "coordinates"
+    cells: np.ndarray  # (x, y, 1) int8
+
+
+@dataclass(frozen=True)
+class BaseStationFix:
+    latitude: float
+    longitude: float
+    altitude: float
+
+
+@dataclass(frozen=True)
+class DriveNumber:
+    number: int
+
+
+@dataclass(frozen=True)
+class Transform:
+    """The pose of `child` in `parent`."""
+
+    parent: str
+    child: str
+    xyz: tuple[float, float, float]
+    quaternion: tuple[float, float, float, float]  # x, y, z, w
+
+
+@dataclass(frozen=True)
+class StaticTransforms:
+    transforms: tuple[Transform, ...]
+
+
+Reading = Stamped | BaseStationFix | DriveNumber | StaticTransforms | Site

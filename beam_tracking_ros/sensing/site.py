@@ -1,0 +1,78 @@
+"""What is known of a site and its rig: the `site` topic's JSON and the `site.*` parameters.
+
+The site frame is east-north-up with its origin at the base station's array. Metres and radians.
+"""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from beam_tracking_ros.common.errors import check_limit
+from beam_tracking_ros.common.limits import MAX_GRID_CELLS, MAX_GRID_LAYERS
+from beam_tracking_ros.common.settings import Settings
+from beam_tracking_ros.radio.codebook import Codebook
+
+Vector = tuple[float, float, float]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class Grid(Settings):
+    """Cells in the site frame. A point p lies in cell round((p - origin) / step)."""
+
+    origin: Vector = Field(description="centre of cell (0, 0, 0)")
+    step: tuple[Positive, Positive, Positive] = Field(description="size of a cell")
+    shape: tuple[Count, Count, Count] = Field(description="cells along x, y and z")
+
+    @model_validator(mode="after")
+    def _check(self) -> "Grid":
+        check_limit("grid cells", math.prod(self.shape), MAX_GRID_CELLS)
+        check_limit("grid layers", self.shape[2], MAX_GRID_LAYERS)
+        return self
+
+
+class Mount(Settings):
+    """A sensor frame's pose. Roll, pitch and yaw turn about the fixed x, y and z axes, as in ROS."""
+
+    parent: Literal["site", "vehicle"] = Field(description="what the sensor is fixed to")
+    xyz: Vector = (0.0, 0.0, 0.0)
+    rpy: Vector = (0.0, 0.0, 0.0)
+
+
+class Chirp(Settings):
+    """An FMCW radar with receive antennas half a wavelength apart. The defaults are DeepSense's."""
+
+    antennas: int = Field(4, ge=1, description="receive antennas in the cube")
+    carrier: Positive = Field(77e9, description="Hz")
+    slope: Positive = Field(15.015e12, description="Hz/s")
+    sample_rate: Positive = Field(5e6, description="complex samples a second")
+    period: Positive = Field(65e-6, description="s from one chirp to the next")
+
+
+class Site(Settings):
+    """Every field is optional, so that parameters, topics and the model can each supply a part."""
+
+    name: str | None = Field(None, description="tells sites apart when several are trained or compared")
+    episode: int | None = Field(None, description="the stretch of traffic that the next drives share")
+    simulated: bool | None = Field(None, description="whether the data is simulated")
+    note: str | None = Field(None, description="free text, such as 'stamps are made up'")
+    base_station: (
+        tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)], float] | None
+    ) = Field(None, description="latitude and longitude in degrees, altitude in m, of the array")
+    array_yaw: float | None = Field(None, description="broadside: from east, or from the vehicle's nose")
+    array_on_vehicle: bool | None = Field(None, description="whether the tracked array rides on the vehicle")
+    codebook: Codebook | None = None
+    grid: Grid | None = Field(None, description="cells of the voxel matrix")
+    coordinate_grid: Grid | None = Field(None, description="cells of the coordinate matrix; one layer")
+    ground_z: float | None = Field(None, description="road height in the site frame; its returns are dropped")
+    max_range: Positive | None = Field(None, description="LIDAR returns farther than this are dropped")
+    mounts: dict[str, Mount] | None = Field(None, description="sensor poses by frame id")
+    chirp: Chirp | None = None
+
+    def over(self, other: "Site") -> "Site":
+        """This site's values, with `other` filling what is unset."""
+        mine = {name: value for name, value in self if value is not None}
+        if self.mounts and other.mounts:
+            mine["mounts"] = other.mounts | self.mounts
+        return other.model_copy(update=mine)

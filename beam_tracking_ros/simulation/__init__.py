@@ -1,0 +1,1 @@
+"""Scenes, traffic, ray tracing and simulated sensors."""

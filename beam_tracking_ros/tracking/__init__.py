@@ -1,0 +1,1 @@
+"""The model file, the tracker step, probing and support sets (onnxruntime)."""
