@@ -1,0 +1,57 @@
+"""Where each sensor frame is. A pose is a 4x4 matrix that takes a frame's points to its parent's."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from beam_tracking_ros.sensing.readings import Transform
+from beam_tracking_ros.sensing.site import Mount
+
+MAX_TRANSFORMS = 10_000
+
+
+def pose_matrix(xyz: Sequence[float], rpy: Sequence[float]) -> np.ndarray:
+    """Rz(yaw) Ry(pitch) Rx(roll), then the shift."""
+    (cr, sr), (cp, sp), (cy, sy) = ((math.cos(angle), math.sin(angle)) for angle in rpy)
+    return np.array(
+        [
+            [cy * cp, cy * sp * sr - sy * cr, cy * sp * cr + sy * sr, xyz[0]],
+            [sy * cp, sy * sp * sr + cy * cr, sy * sp * cr - cy * sr, xyz[1]],
+            [-sp, cp * sr, cp * cr, xyz[2]],
+            [0.0, 0.0, 0.0, 1.0],
+        ]
+    )
+
+
+class FrameTree:
+    """Resolves a frame id to the site or the vehicle, through mounts first and static transforms second."""
+
+    def __init__(self, site_frame: str, vehicle_frame: str) -> None:
+        self._roots = {site_frame: "site", vehicle_frame: "vehicle"}
+        self._parents: dict[str, tuple[str, np.ndarray]] = {}
+
+    def add(self, transform: Transform) -> None:
+        from scipy.spatial.transform import Rotation  # slow to import, and most rigs never need it
+
+        values = np.array([*transform.xyz, *transform.quaternion])
+        known = transform.child in self._parents or len(self._parents) < MAX_TRANSFORMS
+        if known and np.isfinite(values).all() and np.linalg.norm(values[3:]) > 1e-6:
+            pose = np.eye(4)
+            pose[:3, :3], pose[:3, 3] = Rotation.from_quat(values[3:]).as_matrix(), values[:3]
+            self._parents[transform.child] = (transform.parent, pose)
+
+    def resolve(self, frame_id: str, mounts: dict[str, Mount]) -> tuple[str, np.ndarray] | None:
+        """("site" or "vehicle", the frame's pose there), or None for an unknown frame."""
+        pose = np.eye(4)
+        for _ in range(len(self._parents) + 1):  # the bound ends a cycle
+            if frame_id in mounts:
+                mount = mounts[frame_id]
+                return mount.parent, pose_matrix(mount.xyz, mount.rpy) @ pose
+            if frame_id in self._roots:
+                return self._roots[frame_id], pose
+            if frame_id not in self._parents:
+                break
+            frame_id, step = self._parents[frame_id]
+            pose = step @ pose
+        return None
