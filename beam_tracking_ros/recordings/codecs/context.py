@@ -1,0 +1,63 @@
+"""The messages that describe a recording rather than measure: site, drive number and static transforms."""
+
+import json
+import math
+from typing import Any
+
+from beam_tracking_ros.common.errors import InputError, check_limit
+from beam_tracking_ros.common.limits import MAX_YAML_BYTES
+from beam_tracking_ros.common.settings import validated
+from beam_tracking_ros.recordings.codecs.cdr import build, frame_of, header, serialize
+from beam_tracking_ros.recordings.codecs.geometry import vector, xyz_of
+from beam_tracking_ros.recordings.topics import INT32_TYPE, STRING_TYPE, TRANSFORMS_TYPE
+from beam_tracking_ros.sensing.readings import DriveNumber, StaticTransforms, Transform
+from beam_tracking_ros.sensing.site import Site
+
+
+def decode_site(message: Any) -> Site:
+    check_limit("characters of JSON", len(message.data), MAX_YAML_BYTES)
+    try:
+        values = json.loads(message.data)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the text is not JSON ({error})") from None
+    return validated(Site, values, "")
+
+
+def encode_site(site: Site) -> bytes:
+    return serialize(build(STRING_TYPE, site.model_dump_json(exclude_none=True)))
+
+
+def decode_drive(message: Any) -> DriveNumber:
+    return DriveNumber(message.data)
+
+
+def encode_drive(drive: DriveNumber) -> bytes:
+    if not -(2**31) <= drive.number < 2**31:
+        raise InputError(f"drive number {drive.number} does not fit an Int32")
+    return serialize(build(INT32_TYPE, int(drive.number)))
+
+
+def decode_transforms(message: Any) -> StaticTransforms:
+    transforms = []
+    for stamped in message.transforms:
+        xyz, rotation = xyz_of(stamped.transform.translation), stamped.transform.rotation
+        quaternion = (*xyz_of(rotation), rotation.w)
+        # As in tf2, one broken transform does not spoil the others; its frame stays unknown.
+        if math.isfinite(math.hypot(*xyz)) and 1e-6 < math.hypot(*quaternion) < 1e6:
+            transforms.append(
+                Transform(frame_of(stamped), stamped.child_frame_id.lstrip("/"), xyz, quaternion)
+            )
+    return StaticTransforms(tuple(transforms))
+
+
+def encode_transforms(static: StaticTransforms) -> bytes:
+    transforms = [
+        build(
+            "geometry_msgs/msg/TransformStamped",
+            header(0, pose.parent),
+            pose.child,
+            build("geometry_msgs/msg/Transform", vector(pose.xyz), vector(pose.quaternion, "Quaternion")),
+        )
+        for pose in static.transforms
+    ]
+    return serialize(build(TRANSFORMS_TYPE, transforms))

@@ -1,0 +1,139 @@
+"""Which of a recording's topics is which input: the user's choice, else by name, else by type."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.recordings import topics
+from beam_tracking_ros.recordings.codecs.cdr import deserialize
+from beam_tracking_ros.recordings.codecs.images import generic_layout
+from beam_tracking_ros.recordings.codecs.pictures import is_picture_encoding
+from beam_tracking_ros.recordings.storage.base import Channel
+from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
+from beam_tracking_ros.recordings.topics import INPUT_TOPICS, is_named, is_output
+
+_ROLE_OF_TYPE = {
+    topics.POINT_CLOUD_TYPE: topics.LIDAR,
+    topics.LASER_SCAN_TYPE: topics.LIDAR,
+    topics.FIX_TYPE: topics.GNSS,
+    topics.IMU_TYPE: topics.IMU,
+    topics.ODOMETRY_TYPE: topics.ODOMETRY,
+    topics.MARKERS_TYPE: topics.OBJECTS,
+    topics.COMPRESSED_IMAGE_TYPE: topics.CAMERA_COMPRESSED,
+}
+# Two ways to deliver one sensor. Where one is there, the other is not looked for by type.
+_PAIRS = [
+    (topics.IMU, topics.ODOMETRY),
+    (topics.CAMERA, topics.CAMERA_COMPRESSED),
+    (topics.RADAR_CUBE, topics.RADAR_POINTS),
+]
+_ALTERNATIVE = dict(_PAIRS) | {second: first for first, second in _PAIRS}
+
+
+@dataclass(frozen=True)
+class Matches:
+    inputs: dict[str, Channel]
+    ambiguities: dict[str, str]  # by input: the candidates, and the option that picks one
+
+
+def parse_topic_options(options: Iterable[str] | None) -> dict[str, str]:
+    """{input: the bag's topic} from options like lidar/points=/os1/points."""
+    chosen: dict[str, str] = {}
+    for option in options or ():
+        name, equals, topic = (part.strip() for part in option.replace(":=", "=").partition("="))
+        if not equals:
+            raise InputError(f"--topic {option}: write INPUT=TOPIC, as in lidar/points=/os1/points")
+        if chosen.setdefault(name.strip("/"), topic) != topic:
+            raise InputError(f"--topic {name} is given twice: keep one")
+    return chosen
+
+
+def role_by_name(channel: Channel) -> str | None:
+    """The input that a topic is named after, in whatever namespace."""
+    for name, msgtypes in INPUT_TOPICS.items():
+        if is_named(channel.name, name) and channel.msgtype in msgtypes:
+            return name
+    return None
+
+
+def role_by_type(recording: Recording, channel: Channel) -> str | None:
+    """The input that a topic's type, and an image's encoding, make it a candidate for."""
+    if is_output(channel.name):
+        return None
+    if channel.msgtype == topics.POINT_CLOUD_TYPE and "radar" in channel.name.lower():
+        return topics.RADAR_POINTS
+    if channel.msgtype != topics.IMAGE_TYPE:
+        return _ROLE_OF_TYPE.get(channel.msgtype)
+    for _, _, raw in recording.messages([channel]):
+        try:
+            image = deserialize(channel.msgtype, as_cdr(channel, raw))
+        except InputError:
+            continue
+        layout = generic_layout(image.encoding)
+        if layout == ("f4", 1) and image.height == 1:
+            return topics.POWERS
+        if layout == ("f4", 2):
+            return topics.RADAR_CUBE
+        return topics.CAMERA if is_picture_encoding(image.encoding) else None
+    return None
+
+
+def is_readable(channel: Channel) -> bool:
+    return channel.serialization in ("cdr", "ros1")
+
+
+def _chosen_channel(recording: Recording, name: str, topic: str) -> Channel:
+    fitting = [c for c in recording.counts if c.msgtype in INPUT_TOPICS[name] and is_readable(c)]
+    for channel in fitting:
+        if channel.name.strip("/") == topic.strip("/"):
+            return channel
+    raise InputError(
+        f"{recording.path} has no {' or '.join(INPUT_TOPICS[name])} topic '{topic}' for {name}; "
+        f"of that type it has: {', '.join(sorted(channel.name for channel in fitting)) or 'none'}"
+    )
+
+
+def _namespace(channel: Channel, name: str) -> str:
+    return f"/{channel.name.lstrip('/')}".removesuffix(name)
+
+
+def match_topics(recording: Recording, chosen: Mapping[str, str], only: Collection[str]) -> Matches:
+    """Match the inputs in `only`. Choosing the topic '' leaves an input out."""
+    for name in chosen:
+        if name not in INPUT_TOPICS:
+            raise InputError(f"--topic: '{name}' is not an input; the inputs are {', '.join(INPUT_TOPICS)}")
+    inputs = {name: _chosen_channel(recording, name, topic) for name, topic in chosen.items() if topic}
+    ambiguities: dict[str, str] = {}
+    free = [
+        c for c, count in recording.counts.items() if count and is_readable(c) and c not in inputs.values()
+    ]
+    # Choosing one topic of a link chooses the link; the other links' topics are then no candidates.
+    links = {_namespace(c, name) for name, c in inputs.items() if is_named(c.name, name)}
+    other_links = {
+        _namespace(c, name) for name in inputs for c in free if links and role_by_name(c) == name
+    } - {"/"}
+    free = [c for c in free if not c.name.startswith(tuple(other_links - links))]
+
+    def settle(name: str, candidates: list[Channel]) -> None:
+        if len(candidates) == 1:
+            inputs[name] = candidates[0]
+        elif candidates:
+            names = sorted(channel.name for channel in candidates)
+            ambiguities[name] = (
+                f"several topics could be {name}: {', '.join(names)}. "
+                f"Pick one with --topic {name}={names[0]}, or none with --topic {name}="
+            )
+
+    for name in INPUT_TOPICS:
+        if name not in chosen:
+            named = [channel for channel in free if role_by_name(channel) == name]
+            settle(name, [c for c in named if _namespace(c, name) in (links or {"/"})] or named)
+    roles = {channel: role_by_type(recording, channel) for channel in free if not role_by_name(channel)}
+    for name, msgtypes in INPUT_TOPICS.items():
+        if name not in chosen and {name, _ALTERNATIVE.get(name)}.isdisjoint([*inputs, *ambiguities]):
+            typed = [channel for channel, role in roles.items() if role == name]
+            settle(name, [channel for channel in typed if channel.msgtype == msgtypes[0]] or typed)
+    return Matches(
+        {name: inputs[name] for name in INPUT_TOPICS if name in inputs and name in only},
+        {name: text for name, text in ambiguities.items() if name in only},
+    )

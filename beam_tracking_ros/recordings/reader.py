@@ -1,0 +1,112 @@
+"""A recording as the input topics, whatever its format and its topics' names."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.recordings.codecs import decode
+from beam_tracking_ros.recordings.matching import match_topics
+from beam_tracking_ros.recordings.storage.base import Channel
+from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
+from beam_tracking_ros.recordings.topics import INPUT_TOPICS
+from beam_tracking_ros.sensing.readings import Reading
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str  # in the bag
+    msgtype: str
+    count: int
+
+
+class Message(NamedTuple):
+    topic: str  # the input's name
+    msgtype: str
+    raw: bytes  # CDR
+    time: int  # ns, when it was recorded
+
+
+class Bag:
+    """`topics` picks the bag's topic for an input. With `only`, the other inputs are not looked for."""
+
+    def __init__(
+        self, path: str | Path, topics: dict[str, str] | None = None, only: Collection[str] | None = None
+    ) -> None:
+        self.path = Path(path)
+        self.skipped: Counter[str] = Counter()  # undecodable messages, by input
+        self._logged: set[str] = set()
+        self._recording = Recording(self.path)
+        try:
+            matches = match_topics(self._recording, topics or {}, INPUT_TOPICS if only is None else only)
+            if matches.ambiguities:
+                raise InputError(f"{path}: {'; '.join(matches.ambiguities.values())}")
+        except InputError:
+            self.close()
+            raise
+        self._channels = matches.inputs
+        self.topics = {
+            name: Topic(channel.name, channel.msgtype, self._recording.counts[channel])
+            for name, channel in self._channels.items()
+        }
+        self._log_problems()
+
+    def messages(self, only: Collection[str] | None = None) -> Iterator[Message]:
+        """The inputs' messages by recorded time; equal times keep the order of writing."""
+        names: dict[Channel, list[str]] = {}
+        for name, channel in self._channels.items():
+            if only is None or name in only:
+                names.setdefault(channel, []).append(name)
+        for channel, time, stored in self._recording.messages(names):
+            for name in names[channel]:
+                try:
+                    raw = as_cdr(channel, stored)
+                except InputError as error:
+                    self._skip(name, f"{name}: {error}")
+                else:
+                    yield Message(name, channel.msgtype, raw, time)
+        self._log_problems()
+
+    def readings(self, only: Collection[str] | None = None) -> Iterator[tuple[Reading, int]]:
+        """Each message that can be decoded, with its recorded time."""
+        for topic, msgtype, raw, time in self.messages(only):
+            try:
+                reading = decode(topic, msgtype, raw)
+            except InputError as error:
+                self._skip(topic, str(error))
+            else:
+                yield reading, time
+
+    def _skip(self, topic: str, cause: str) -> None:
+        self.skipped[topic] += 1
+        self._log_once(f"{cause}; such messages are skipped")
+
+    def _log_problems(self) -> None:
+        for problem in self._recording.problems:
+            self._log_once(problem)
+
+    def _log_once(self, text: str) -> None:
+        kind = fault_kind(text)
+        if kind not in self._logged:
+            self._logged.add(kind)
+            logger.warning("%s: %s", self.path, text)
+
+    def close(self) -> None:
+        self._recording.close()
+
+    def __enter__(self) -> "Bag":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def fault_kind(message: str) -> str:
+    """A fault's message without the numbers and quoted values that differ from case to case."""
+    return re.sub(r"'[^']*'|\d[\d,.]*", "", message)
