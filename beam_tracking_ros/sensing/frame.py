@@ -28,6 +28,7 @@ class Frame:
     position: np.ndarray | None  # (3,) m, the vehicle's antenna in the site frame
     velocity: np.ndarray | None  # (2,) m/s
     heading: float | None  # rad anticlockwise from east
+    turn_rate: float  # rad/s; 0 if unknown
     vehicle_pose: np.ndarray | None  # 4x4, base_link to the site frame
     problems: list[str]  # why a sensor that arrived is not used
 

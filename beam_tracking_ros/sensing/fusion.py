@@ -8,7 +8,7 @@ import numpy as np
 
 from beam_tracking_ros.sensing.clocks import ClockAligner
 from beam_tracking_ros.sensing.frame import Frame
-from beam_tracking_ros.sensing.motion import Track
+from beam_tracking_ros.sensing.motion import Track, TurnRate
 from beam_tracking_ros.sensing.poses import FrameTree, pose_matrix
 from beam_tracking_ros.sensing.readings import (
     BaseStationFix,
@@ -43,6 +43,7 @@ class Fusion:
         self._synchroniser = Synchroniser()
         self._tree = FrameTree(site_frame, vehicle_frame)
         self._track: Track | None = None
+        self._turn_rate = TurnRate()
         self._next_drive = self._drive = self._index = 0
         self._merge_site()
 
@@ -107,10 +108,12 @@ class Fusion:
         if bundle.starts_drive:
             self._drive, self._index, self._track = self._next_drive, 0, None
             self._next_drive += 1
+            self._turn_rate = TurnRate()
         else:
             self._index += 1
         problems: list[str] = []
         position, velocity, heading = self._locate(bundle, problems)
+        turn_rate = self._turn_rate.update(bundle.stamp, heading)
         vehicle_pose = self._vehicle_pose(bundle, position, heading)
 
         poses, mounted_on = {}, {}
@@ -129,7 +132,7 @@ class Fusion:
                 problems.append(f"{sensor}: it is on the vehicle, whose position or heading is not known")
         return Frame(
             bundle.stamp, self._drive, self._index, bundle.anchor, self.site, bundle.readings,
-            poses, mounted_on, position, velocity, heading, vehicle_pose, problems,
+            poses, mounted_on, position, velocity, heading, turn_rate, vehicle_pose, problems,
         )  # fmt: skip
 
     def _locate(

@@ -75,3 +75,20 @@ class Track:
         self.velocity = np.array([east, north])
         if math.hypot(east, north) > MOVING_SPEED:
             self.course = math.atan2(north, east)
+
+
+class TurnRate:
+    WINDOW = SECOND // 5
+
+    def __init__(self) -> None:
+        self._headings: deque[tuple[int, float]] = deque()
+
+    def update(self, stamp: int, heading: float | None) -> float:
+        """rad/s over the last moments; 0 until two headings are known."""
+        if heading is None:
+            return 0.0
+        while len(self._headings) > 1 and stamp - self._headings[0][0] > self.WINDOW:
+            self._headings.popleft()
+        self._headings.append((stamp, heading))
+        then, earlier = self._headings[0]
+        return math.remainder(heading - earlier, math.tau) * SECOND / (stamp - then) if stamp > then else 0.0

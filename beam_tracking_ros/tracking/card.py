@@ -1,0 +1,70 @@
+"""What a model says about itself: `card.json` in the model file."""
+
+import hashlib
+import math
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from beam_tracking_ros.common.settings import Settings
+from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.sensing.site import Site
+
+FORMAT_VERSION = 1
+HORIZONS = 5
+SAME_SITE_DEGREES = 5e-4  # about 50 m
+
+
+class Calibration(Settings):
+    """Fitted on held-out drives. Blind frames are those before a drive's first measurement."""
+
+    blind_temperature: float = Field(1.0, gt=0)
+    temperatures: tuple[Annotated[float, Field(gt=0)], ...] = Field(
+        (1.0,) * HORIZONS, min_length=HORIZONS, max_length=HORIZONS
+    )
+    blind_map_share: float = Field(0.0, ge=0, le=1)  # of the site map in a blind forecast
+    contradiction_rate: float = Field(0.1, ge=0, le=1)  # what is normal where the model learnt
+
+
+class KnownSite(Settings):
+    """A site that the model holds supports for."""
+
+    name: str | None = None
+    base_station: tuple[float, float, float] | None = None
+    array_yaw: float | None = None  # fitted, for sites that do not state theirs
+    adapted: bool = False  # the networks never trained here
+
+    def matches(self, site: Site) -> bool | None:
+        """Whether `site` is this one; None when nothing tells."""
+        if self.base_station is not None and site.base_station is not None:
+            return math.dist(self.base_station[:2], site.base_station[:2]) < SAME_SITE_DEGREES
+        if self.name is not None and site.name is not None:
+            return self.name == site.name
+        return None
+
+
+class ModelCard(Settings):
+    format: int = FORMAT_VERSION
+    preset: str
+    step: float = Field(gt=0, le=2, description="s between horizons")
+    codebook: Codebook | None = Field(description="None only for the untrained filter")
+    views: dict[str, tuple[int, ...]] = Field({}, description="the encoder's inputs and their shapes")
+    uses_position: bool = False
+    site: Site = Field(Site(), description="settings for where parameters and topics give none")
+    sites: tuple[KnownSite, ...] = ()
+    calibration: Calibration = Calibration()
+    learnt_from: tuple[tuple[str, int, int], ...] = Field((), description="drive fingerprint, first, end")
+    training: dict[str, Any] = Field({}, description="settings, data and validation figures")
+
+    @property
+    def input_signature(self) -> str:
+        """Equal for two models exactly when fusion prepares the same frames for both."""
+        return hashlib.sha256(self.model_dump_json(include={"views", "site"}).encode()).hexdigest()[:16]
+
+    def site_index(self, site: Site) -> int | None:
+        """Which known site this is. With nothing to tell by, a model of one site takes it for its own."""
+        verdicts = [known.matches(site) for known in self.sites]
+        matching = [index for index, verdict in enumerate(verdicts) if verdict]
+        if matching:
+            return next((index for index in matching if self.sites[index].name == site.name), matching[0])
+        return 0 if verdicts == [None] else None

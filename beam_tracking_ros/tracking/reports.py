@@ -1,0 +1,25 @@
+"""Which frame a radio report belongs to. Live links and recorded drives share these rules."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from beam_tracking_ros.sensing.readings import Report
+from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
+
+
+def nearest_frame(stamps: Sequence[int], stamp: int) -> int | None:
+    """The index of the nearest of rising `stamps`, the earlier on a tie; None if all are another drive's."""
+    after = bisect_left(stamps, stamp)
+    around = range(max(after - 1, 0), min(after + 1, len(stamps)))
+    index = min(around, key=lambda each: abs(stamps[each] - stamp), default=None)
+    return index if index is not None and abs(stamps[index] - stamp) <= DRIVE_GAP // 2 else None
+
+
+def merged_powers(reports: Iterable[Report], frame_stamp: int, size: int) -> np.ndarray:
+    """(size,) dB. A beam measured several times keeps the value measured nearest to the frame."""
+    powers = np.full(size, np.nan, np.float32)
+    for report in sorted(reports, key=lambda each: -abs(each.stamp - frame_stamp)):
+        np.copyto(powers, report.powers, where=np.isfinite(report.powers))
+    return powers
