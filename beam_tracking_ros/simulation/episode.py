@@ -1,0 +1,153 @@
+"""One episode: all its links are traced at once, and each is spooled as a drive."""
+
+import math
+import zlib
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from beam_tracking_ros.recordings.codecs.cdr import TYPES
+from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.simulation.casting import Cast, cast_episode
+from beam_tracking_ros.simulation.link import ANTENNA_HEIGHT, decibels, measured_powers, true_powers
+from beam_tracking_ros.simulation.plan import Plan
+from beam_tracking_ros.simulation.scene import Scene, Sensor
+from beam_tracking_ros.simulation.sensors.base import Instrument, Link, Moment, Stage
+from beam_tracking_ros.simulation.sensors.camera import SimulatedCamera
+from beam_tracking_ros.simulation.sensors.lidar import SimulatedLidar
+from beam_tracking_ros.simulation.sensors.navigation import SimulatedCompass, SimulatedGnss, SimulatedObjects
+from beam_tracking_ros.simulation.sensors.radar import SimulatedRadar
+from beam_tracking_ros.simulation.spool import Spool, spool_path
+from beam_tracking_ros.simulation.sumo import Trace
+from beam_tracking_ros.simulation.world import World
+
+LINE_OF_SIGHT_TOPIC = "truth/line_of_sight"
+_BOOL = "std_msgs/msg/Bool"
+_INSTRUMENTS: dict[str, type[Instrument]] = {
+    "lidar": SimulatedLidar,
+    "camera": SimulatedCamera,
+    "radar": SimulatedRadar,
+    "gnss": SimulatedGnss,
+    "heading": SimulatedCompass,
+    "objects": SimulatedObjects,
+}
+_SLOT_BLOCK = 64  # vehicle slots come in blocks, so that most episodes can share a world
+
+
+@dataclass(frozen=True, eq=False)
+class _Drive:
+    link: Link
+    start: int  # the stamp of the episode's time 0
+    spools: list[Spool]  # one for each of the plan's variants
+
+
+class EpisodeWriter:
+    """Keeps what is slow to build from one episode to the next. What it writes does not depend on that."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._worlds: dict[tuple[str, int], World] = {}
+        self._traces: dict[str, Trace] = {}
+
+    def write(self, episode: int, folder: Path) -> None:
+        """Spool the drives into `folder`/EPISODE, which appears whole."""
+        plan, draft = self._plan, folder / f"draft-{episode}"
+        stage = self._stage(episode)
+        scene = stage.scene
+        instruments = {
+            name: _INSTRUMENTS[name](settings, stage, self._random(episode, name))
+            for name, settings in scene.sensors
+            if settings is not None
+        }
+        radio_noise = self._random(episode, "radio")
+        with ExitStack() as stack:
+            drives = list(self._open_drives(stage, episode, draft, stack))
+            for offset, due in _timetable(scene, stage.cast.duration, self._random(episode, "timing")):
+                moment = Moment(offset / SECOND, stage.cast.traffic.at(offset / SECOND))
+                if any(name == "radio" or instruments[name].meets_geometry for name in due):
+                    stage.world.place(moment.vehicles)
+                for name in due:
+                    if name == "radio":
+                        _report(stage, moment, offset, drives, plan.noise, radio_noise)
+                    else:
+                        _sense(instruments[name], moment, offset, drives, plan.noise)
+        draft.rename(folder / str(episode))
+
+    def _random(self, episode: int, purpose: str) -> np.random.Generator:
+        """A stream of its own, so that adding a sensor or its noise changes nothing else."""
+        return np.random.default_rng([self._plan.seed, episode, zlib.crc32(purpose.encode())])
+
+    def _stage(self, episode: int) -> Stage:
+        scene = self._plan.scene_of(episode)
+        if scene.traffic.sumo is not None and scene.name not in self._traces:
+            self._traces[scene.name] = Trace(scene.traffic.sumo, scene.traffic.sumo_origin)
+        cast = cast_episode(scene, self._traces.get(scene.name), self._random(episode, "traffic"))
+        key = (scene.name, _slots(cast))
+        if key not in self._worlds:
+            self._worlds[key] = World(scene, key[1])
+        return Stage(scene, self._worlds[key], cast, self._plan.lighting_of(episode) == "night")
+
+    def _open_drives(self, stage: Stage, episode: int, folder: Path, stack: ExitStack) -> Iterator[_Drive]:
+        plan = self._plan
+        folder.mkdir()
+        for index, (car, station) in enumerate(product(stage.cast.receivers, stage.scene.base_stations)):
+            paths = (spool_path(folder, variant, index) for variant in range(len(plan.noise)))
+            spools = [stack.enter_context(Spool(path)) for path in paths]
+            yield _Drive(Link(car, station), plan.start_stamp(plan.drive_number(episode, index)), spools)
+
+
+def _slots(cast: Cast) -> int:
+    most = np.isfinite(cast.traffic.poses[..., 0]).sum(axis=1).max()
+    return _SLOT_BLOCK * math.ceil(most / _SLOT_BLOCK)
+
+
+def _timetable(scene: Scene, duration: float, random: np.random.Generator) -> list[tuple[int, list[str]]]:
+    """The sensors due at each time, in ns. The radio comes last: its report labels the frame."""
+    due = defaultdict(list)
+    sensors: dict[str, Sensor | None] = {**dict(scene.sensors), "radio": scene.radio}
+    for name, sensor in sensors.items():
+        if sensor is not None:
+            period = scene.period(sensor)
+            ticks = np.arange(math.ceil(duration / period - 1e-6), dtype=float)
+            if name == "radio":
+                ticks[1:] += random.uniform(-1, 1, len(ticks[1:])) * scene.radio.jitter
+            for time in (ticks * period).clip(max=duration - 1e-6):
+                due[round(time * SECOND)].append(name)
+    return sorted(due.items())
+
+
+def _sense(
+    instrument: Instrument, moment: Moment, offset: int, drives: list[_Drive], noise: Sequence[bool]
+) -> None:
+    by_owner: dict[Hashable, list[_Drive]] = defaultdict(list)
+    for drive in drives:
+        by_owner[instrument.owner(drive.link)].append(drive)
+    for sharing in by_owner.values():
+        for variant, reading in enumerate(instrument.read(moment, sharing[0].link, noise)):
+            for drive in sharing:
+                drive.spools[variant].write(replace(reading, stamp=drive.start + offset))
+
+
+def _report(
+    stage: Stage,
+    moment: Moment,
+    offset: int,
+    drives: list[_Drive],
+    noise: Sequence[bool],
+    random: np.random.Generator,
+) -> None:
+    radio, vehicles = stage.scene.radio, moment.vehicles
+    antennas = np.array([vehicles.above_roof(car, ANTENNA_HEIGHT) for car in stage.cast.receivers])
+    paths, clear = stage.world.trace(antennas), stage.world.line_of_sight(antennas)
+    for drive, rays, in_sight in zip(drives, paths, clear, strict=True):
+        stamp = drive.start + offset
+        powers = true_powers(radio, rays, drive.link.station.yaw, vehicles.yaws[drive.link.car])
+        truth = bytes(TYPES.serialize_cdr(TYPES.types[_BOOL](bool(in_sight)), _BOOL))
+        for spool, noisy in zip(drive.spools, noise, strict=True):
+            spool.write_raw(LINE_OF_SIGHT_TOPIC, _BOOL, truth, stamp)
+            spool.write(Report(stamp, decibels(measured_powers(radio, powers, random) if noisy else powers)))

@@ -1,0 +1,1 @@
+"""Simulated sensors. They share one geometry and one interface."""
