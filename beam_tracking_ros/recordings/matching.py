@@ -124,11 +124,17 @@ def match_topics(recording: Recording, chosen: Mapping[str, str], only: Collecti
                 f"Pick one with --topic {name}={names[0]}, or none with --topic {name}="
             )
 
+    # Any driver may call a topic imu or odom, so such a name counts only beside our other names.
+    ours = {"/"} | links | {_namespace(c, name) for c in free if "/" in (name := role_by_name(c) or "")}
+    names = {channel: role_by_name(channel) for channel in free}
+    for channel, role in names.items():
+        if role in (topics.IMU, topics.ODOMETRY) and _namespace(channel, role) not in ours:
+            names[channel] = None
     for name in INPUT_TOPICS:
         if name not in chosen:
-            named = [channel for channel in free if role_by_name(channel) == name]
+            named = [channel for channel, role in names.items() if role == name]
             settle(name, [c for c in named if _namespace(c, name) in (links or {"/"})] or named)
-    roles = {channel: role_by_type(recording, channel) for channel in free if not role_by_name(channel)}
+    roles = {channel: role_by_type(recording, channel) for channel in free if not names[channel]}
     for name, msgtypes in INPUT_TOPICS.items():
         if name not in chosen and {name, _ALTERNATIVE.get(name)}.isdisjoint([*inputs, *ambiguities]):
             typed = [channel for channel, role in roles.items() if role == name]

@@ -1,0 +1,1 @@
+"""Published datasets as drives, and those drives as a bag."""

@@ -1,0 +1,1 @@
+"""Raymobtime: ray-traced streets with simulated LIDAR."""
