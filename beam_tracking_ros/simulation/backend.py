@@ -30,9 +30,9 @@ def find_llvm() -> Path:
         Path("/usr/lib64"),
         Path("/usr/lib"),
     ]
-    # Only from version 18 on is the file named so; loading an older one just to ask would be unsafe.
-    for library in (path for folder in folders for path in sorted(folder.glob("libLLVM.so.*"))):
-        if not _fault(library):
+    for library in (path for folder in folders for path in sorted(folder.glob("libLLVM.so.[0-9][0-9].*"))):
+        # By name first: a library that is loaded to ask its version stays in the process.
+        if int(library.name.split(".")[2]) >= OLDEST_LLVM and not _fault(library):
             return library
     raise InputError(f"no suitable libLLVM found; {_WAY_OUT}")
 

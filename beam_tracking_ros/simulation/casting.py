@@ -66,11 +66,9 @@ def _staying(
         return None
     first, last = np.searchsorted(traffic.times, [0, duration], side="right")
     cars = np.flatnonzero(covered[max(0, first - 1) : last + 1].all(axis=0))
-    return (
-        Cast(traffic, random.choice(cars, count, replace=False).tolist(), duration)
-        if len(cars) >= count
-        else None
-    )
+    if len(cars) < count:
+        return None
+    return Cast(traffic, random.choice(cars, count, replace=False).tolist(), duration)
 
 
 def _whole_pass(

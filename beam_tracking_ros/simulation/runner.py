@@ -50,18 +50,11 @@ def run(plan: Plan, episodes: Sequence[int], bags: Sequence[Path], jobs: int, ov
                 for _ in finished:
                     bar.advance(task)
             with ExitStack() as stack:  # an error while joining leaves neither bag
-                counts = [
-                    _join(
-                        plan,
-                        bar.track(episodes, description="Writing"),
-                        folder,
-                        variant,
-                        stack.enter_context(writer),
-                    )
-                    for variant, writer in enumerate(writers)
-                ]
+                for variant, writer in enumerate(writers):
+                    tracked = bar.track(episodes, description="Writing")
+                    counts = _join(plan, tracked, folder, variant, stack.enter_context(writer))
     size = sum(file.stat().st_size for file in bags[0].iterdir())
-    return Summary(len(episodes), size=size, **counts[0])
+    return Summary(len(episodes), size=size, **counts)  # a twin counts the same
 
 
 @contextmanager
@@ -109,15 +102,11 @@ def _finished(folder: Path) -> int:
 
 def _announce(plan: Plan, episodes: Sequence[int], missing: Sequence[int], folder: Path) -> None:
     each = sum(map(episode_bytes, plan.layouts)) / len(plan.layouts) * len(plan.noise)
-    size, needed, free = (
-        each * len(episodes),
-        each * (len(episodes) + len(missing)),
-        shutil.disk_usage(folder).free,
-    )
     done = len(episodes) - len(missing)
-    logger.info(
-        "%d episodes, about %s%s", len(episodes), decimal(int(size)), f"; {done} are done" if done else ""
-    )
+    progress = f"; {done} are done" if done else ""
+    logger.info("%d episodes, about %s%s", len(episodes), decimal(int(each * len(episodes))), progress)
+    needed = each * (len(missing) + len(episodes))  # the spools, and the bags made of them
+    free = shutil.disk_usage(folder).free
     if needed > free:
         raise InputError(
             f"{folder.parent}: the run needs about {decimal(int(needed))} while it works, "
