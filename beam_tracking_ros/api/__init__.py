@@ -1,1 +1,27 @@
-"""What a Python user calls."""
+"""What a Python user calls. Each name is imported on first use, so that none pays for another's libraries."""
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "convert": "api.conversion",
+    "inspect": "api.conversion",
+    "simulate": "api.simulation",
+    "train": "api.training",
+    "adapt": "api.adaptation",
+    "predict": "api.prediction",
+    "forecasts": "api.prediction",
+    "evaluate": "api.evaluation",
+    "load_model": "tracking.model",
+    "Policy": "tracking.policy",
+    "Impairments": "evaluation.replay",
+    "Site": "sensing.site",
+    "InputError": "common.errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"beam_tracking_ros.{_HOMES[name]}"), name)

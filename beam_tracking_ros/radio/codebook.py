@@ -24,6 +24,9 @@ class Codebook(Settings):
     elements: int | None = Field(None, ge=1, le=MAX_BEAMS, description="array elements; default: `beams`")
     span: float = Field(np.pi / 2, gt=0, le=np.pi, description="rad between a sector's outer beams")
     angles: tuple[float, ...] | None = Field(None, description="rad from broadside, anticlockwise, by beam")
+    periodic: bool | None = Field(
+        None, description="whether the outer beams are neighbours; default: by angle"
+    )
     receive_beams: int = Field(1, ge=1, description="DFT beams of the far end, when pairs are tracked")
 
     @model_validator(mode="after")
@@ -63,6 +66,8 @@ class Codebook(Settings):
     @cached_property
     def wraps(self) -> bool:
         """Whether the first and last beams by angle are neighbours."""
+        if self.periodic is not None:
+            return self.periodic
         if self.angles is None:
             return self.kind == "dft"
         ordered = np.sort(self.angles)
@@ -92,6 +97,21 @@ class Codebook(Settings):
             return np.zeros((self.size, 3), np.float32)
         vectors = np.stack([np.cos(angles), np.sin(angles), np.zeros(self.beams)], axis=1)
         return np.repeat(vectors, self.receive_beams, axis=0).astype(np.float32)
+
+    def in_rank_order(self) -> "Codebook":
+        """The same beams, under ids that follow their angles."""
+        if self.beam_angles is None:
+            return self
+        angles = tuple(np.sort(self.beam_angles).tolist())
+        return Codebook(**self.model_dump() | {"kind": "listed", "angles": angles, "periodic": self.wraps})
+
+    def same_beams(self, other: "Codebook") -> bool:
+        """Whether both have the same beams, under whatever ids."""
+        if (self.beams, self.receive_beams) != (other.beams, other.receive_beams):
+            return False
+        if self.beam_angles is None or other.beam_angles is None:
+            return np.array_equal(self.ranks, other.ranks)
+        return np.allclose(np.sort(self.beam_angles), np.sort(other.beam_angles), atol=1e-3)
 
     def rank_difference(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """first - second in ranks, the short way round where the codebook wraps."""

@@ -9,7 +9,7 @@ PLACE_SIZE = 7
 MAX_DISTANCE = 1e4  # m; a position farther from the base station is a fault
 
 
-def link_place(motion: np.ndarray, yaw: float, on_vehicle: bool) -> np.ndarray:
+def link_place(motion: np.ndarray, yaw: float | np.ndarray, on_vehicle: bool) -> np.ndarray:
     """(n, 7) from `Observation.motion` (n, 7): the far end's x, y, z, vx and vy in the array's frame, then
     the vehicle's east and north if the array rides on it. A row is all NaN without a position.
     """

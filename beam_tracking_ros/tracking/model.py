@@ -36,9 +36,10 @@ class Model:
         if unknown := set(self.card.views) - set(VIEWS):
             raise InputError(f"{name} takes the unknown input '{unknown.pop()}': upgrade the package")
         self._graphs = {part: Graph(graph, name, device) for part, graph in file.graphs.items()}
+        self.site_maps: list[SiteMap] = []
         if self.card.codebook is not None:
             try:
-                self._maps = [self._site_map(index) for index in range(len(self.card.sites))]
+                self.site_maps = [self._site_map(index) for index in range(len(self.card.sites))]
                 self._warm_up()
             except InputError:
                 raise
@@ -80,14 +81,14 @@ class Model:
         return codebook
 
     def senser(self, site: Site, codebook: Codebook, step: float | None = None) -> Senser:
-        index = self._site_index(site, codebook)
+        index = self.site_index(site, codebook)
         known = None if index is None else self.card.sites[index]
         return Senser(
             step or self.card.step,
             codebook,
             array_yaw=site.array_yaw if site.array_yaw is not None or known is None else known.array_yaw,
             array_on_vehicle=bool(site.array_on_vehicle),
-            site_map=None if index is None else self._maps[index],
+            site_map=None if index is None else self.site_maps[index],
             encoder=self._graphs.get("encoder"),
             trained_here=known is not None and len(self.card.sites) == 1 and not known.adapted,
             same_codebook=self._same_codebook(codebook),
@@ -100,7 +101,7 @@ class Model:
             return Tracker(AlphaBetaFilter(codebook), table, step or self.card.step, policy, False, 1.0)
         core, calibration = self._graphs["core"], self.card.calibration
         predictor = NetworkPredictor(core, core.shapes["memory"][0], codebook, calibration)
-        index = self._site_index(site, codebook)
+        index = self.site_index(site, codebook)
         table = self.file.arrays["loss_table" if index is None else f"sites/{index}/loss_table"]
         by_id = np.argsort(rank_order(codebook))
         table = table[by_id][:, by_id].astype(np.float32)
@@ -116,14 +117,9 @@ class Model:
         return {"model": self.name, **card, "sensors": self.sensors, "drives": len(self.card.learnt_from)}
 
     def _same_codebook(self, codebook: Codebook) -> bool:
-        own = self.card.codebook
-        if own is None or own.beam_angles is None or codebook.beam_angles is None:
-            return own is not None and np.array_equal(own.ranks, codebook.ranks)
-        return own.beams == codebook.beams and np.allclose(
-            np.sort(own.beam_angles), np.sort(codebook.beam_angles), atol=1e-3
-        )
+        return self.card.codebook is not None and self.card.codebook.same_beams(codebook)
 
-    def _site_index(self, site: Site, codebook: Codebook) -> int | None:
+    def site_index(self, site: Site, codebook: Codebook) -> int | None:
         same_rig = bool(site.array_on_vehicle) == bool(self.card.site.array_on_vehicle)
         return self.card.site_index(site) if same_rig and self._same_codebook(codebook) else None
 

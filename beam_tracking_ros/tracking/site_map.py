@@ -30,17 +30,17 @@ class SiteMap:
 
     def __init__(self, places: np.ndarray, codes: np.ndarray) -> None:
         known = np.isfinite(places[:, 0])
-        self._places, self._codes = places[known], codes[known]
+        self.places, self.codes = places[known], codes[known]
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self.places)
 
     @cached_property
     def _index(self) -> tuple[Any, np.ndarray]:
         from scipy.spatial import cKDTree  # slow to import, and not every model has a map
 
-        keys = np.c_[self._places[:, :2], VELOCITY_SECONDS * self._places[:, 3:5]]
-        losses = unpack_losses(self._codes)
+        keys = np.c_[self.places[:, :2], VELOCITY_SECONDS * self.places[:, 3:5]]
+        losses = unpack_losses(self.codes)
         return cKDTree(keys), np.concatenate([soft_labels(losses), losses], axis=1)
 
     def look_up(self, place: np.ndarray, path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

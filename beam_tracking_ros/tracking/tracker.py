@@ -49,17 +49,17 @@ class Tracker:
 
     def step(self, state: State, senses: Arrays, reported: np.ndarray) -> Step:
         """Forecast one frame. `reported` (n, beams) is all that the radio said of the frame before."""
-        measured, is_label = self._feedback(reported, state.health)
+        measured, is_label = self.feedback(reported, state.health)
         seconds = senses["cues"][:, ELAPSED] * self.step_seconds
         health = state.health.after(measured, is_label, seconds, self.policy.probe_budget)
         probabilities, memory = self.predictor.step(state.memory, senses, measured, is_label)
         doubted = self.unfamiliar | (health.contradictions > 0.15 + 1.5 * self.normal_contradictions)
         probabilities = self._tempered(probabilities, health, doubted)
-        probes = self._probes(probabilities[:, 0], health, doubted)
+        probes = self.probes(probabilities[:, 0], health, doubted)
         health = health._replace(expected=probabilities[:, 0].argmax(axis=1))
         return Step(probabilities, probes, doubted, State(memory, health))
 
-    def _feedback(self, reported: np.ndarray, health: Health) -> tuple[np.ndarray, np.ndarray]:
+    def feedback(self, reported: np.ndarray, health: Health) -> tuple[np.ndarray, np.ndarray]:
         """What the mode lets through, and whether that is a bare label."""
         mode = self.policy.mode
         if mode == "none":
@@ -82,7 +82,7 @@ class Tracker:
             probabilities = np.where(doubted[:, None, None], probabilities**DOUBTED_SOFTENING, probabilities)
         return probabilities / probabilities.sum(axis=2, keepdims=True)
 
-    def _probes(self, chances: np.ndarray, health: Health, doubted: np.ndarray) -> np.ndarray:
+    def probes(self, chances: np.ndarray, health: Health, doubted: np.ndarray) -> np.ndarray:
         policy = self.policy
         if not policy.probing:
             return np.full(chances.shape, policy.mode == "sweep")

@@ -1,0 +1,28 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Bag = Annotated[Path, typer.Argument(help="A bag: a ROS 2 folder, an MCAP or db3 file, or a ROS 1 bag.")]
+Bags = Annotated[list[Path], typer.Argument(metavar="BAG...", help="One or more bags.")]
+MODEL_HELP = "A model file, a shipped model (canyon, roundabout, roadside), or none."
+Model = Annotated[str, typer.Option(help=MODEL_HELP)]
+Feedback = Annotated[
+    str, typer.Option(help="What it learns of past frames: none, best, sweep, probe:K, adaptive.")
+]
+ToleratedLoss = Annotated[
+    float | None, typer.Option(help="adaptive: add a probe while it saves more dB than this.")
+]
+ProbeBudget = Annotated[float | None, typer.Option(help="adaptive: mean probes a frame to spend.")]
+Drives = Annotated[str | None, typer.Option(help="Only these drives, such as 1,2,5-9.")]
+Fold = Annotated[str | None, typer.Option(metavar="I/N", help="Episodes numbered I modulo N are the test.")]
+Params = Annotated[
+    Path | None, typer.Option(help="A parameter file whose `site` section overrides the bag's.")
+]
+Topics = Annotated[
+    list[str] | None,
+    typer.Option(metavar="INPUT=TOPIC", help="The bag's topic for an input: lidar/points=/os1/points."),
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")]

@@ -1,0 +1,162 @@
+"""Scores runs against the recorded sweeps. Loss is 10 log10(best power / chosen power), in dB."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from beam_tracking_ros.common.settings import Settings
+from beam_tracking_ros.evaluation.replay import Run
+from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.recordings.drives import Drive
+from beam_tracking_ros.recordings.splits import episode_of
+from beam_tracking_ros.tracking.card import HORIZONS
+from beam_tracking_ros.tracking.link import TOP_BEAMS
+from beam_tracking_ros.tracking.losses import losses_of
+from beam_tracking_ros.tracking.policy import Policy
+
+GOOD_LOSS, OUTAGE_LOSS = 1.0, 3.0  # dB
+DBA_REACH = 5  # beams
+RESAMPLES = 1000
+
+Scores = dict[str, Any]
+
+
+class Airtime(Settings):
+    probe_seconds: float = Field(
+        5e-3 / 64, ge=0, description="airtime of one probe; 5G sweeps 64 beams in 5 ms"
+    )
+    snr: float = Field(20.0, description="dB on the best beam, for the throughput")
+
+
+def true_losses(drive: Drive) -> np.ndarray:
+    """(frames, beams) dB; NaN rows where there is no sweep. A hole in a sweep counts as its weakest beam."""
+    losses = losses_of(drive.powers)
+    losses = np.where(np.isnan(losses), np.fmax.reduce(losses, axis=1, keepdims=True), losses)
+    return np.where(drive.swept[:, None], losses, np.nan)
+
+
+def true_best(drive: Drive) -> np.ndarray:
+    """(frames,) -1 where only a few probes were recorded, since the best may not be among them."""
+    return np.where(drive.swept | drive.bare_labels, drive.best, -1)
+
+
+def served_losses(run: Run) -> np.ndarray:
+    return true_losses(run.drive)[np.arange(len(run.drive)), run.served]
+
+
+def mean(values: np.ndarray) -> float | None:
+    values = values[np.isfinite(values)]
+    return float(values.mean()) if len(values) else None
+
+
+def interval(values: np.ndarray, episodes: np.ndarray) -> list[float] | None:
+    """The mean's 95% bootstrap interval. Whole episodes are drawn, as their frames are not independent."""
+    known = np.isfinite(values)
+    _, groups = np.unique(episodes[known], return_inverse=True)
+    sums, counts = np.bincount(groups, values[known]), np.bincount(groups)
+    if len(counts) < 2:
+        return None
+    random = np.random.default_rng(0)
+    resamples = min(RESAMPLES, max(200, 200_000 // len(counts)))
+    draws = (random.integers(len(counts), size=(resamples // 10, len(counts))) for _ in range(10))
+    means = np.concatenate([sums[draw].sum(axis=1) / counts[draw].sum(axis=1) for draw in draws])
+    return np.percentile(means, [2.5, 97.5]).tolist()
+
+
+class Scorer:
+    """Holds the truth of some drives, to score any number of runs on them."""
+
+    def __init__(self, drives: Sequence[Drive], codebook: Codebook, step: float, airtime: Airtime) -> None:
+        self._codebook, self._step, self._airtime = codebook, step, airtime
+        lengths = [len(drive) for drive in drives]
+        starts = np.cumsum(lengths) - lengths
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(map(episode_of, drives)))}
+        self._episodes = np.repeat([numbers[episode_of(drive)] for drive in drives], lengths)
+        self._first = np.isin(np.arange(sum(lengths)), starts)
+        self._losses = np.concatenate([true_losses(drive) for drive in drives])
+        self._best = np.concatenate([true_best(drive) for drive in drives])
+        ahead = (drive.frames_ahead(step) for drive in drives)
+        self._ahead = np.concatenate(
+            [np.where(a >= 0, a + s, -1) for a, s in zip(ahead, starts, strict=True)]
+        )
+
+    def __call__(self, runs: Sequence[Run], policy: Policy, first_frames: bool | None = None) -> Scores:
+        """`runs` follow the drives' order. A drive's first frame counts only without feedback."""
+        joined = {
+            name: np.concatenate([getattr(run, name) for run in runs])
+            for name in (
+                "beams",
+                "served",
+                "probes",
+                "opening",
+                "covered",
+                "confidence",
+                "doubted",
+                "blocked",
+            )
+        }
+        counted = ~self._first | (policy.mode == "none" if first_frames is None else first_frames)
+        horizons = [self._horizon(horizon, joined, counted) for horizon in range(HORIZONS)]
+        return {
+            "feedback": policy.feedback,
+            "horizons": horizons,
+            "link": self._link(joined, counted, policy),
+        }
+
+    def _horizon(self, horizon: int, joined: dict[str, np.ndarray], counted: np.ndarray) -> Scores:
+        ahead = self._ahead[:, horizon]
+        rows = np.flatnonzero(counted & (ahead >= 0) & (self._best[ahead] >= 0))
+        targets, beams = ahead[rows], joined["beams"][rows, horizon]
+        chosen = joined["served"][rows] if horizon == 0 else beams[:, 0]
+        losses, best = self._losses[targets, chosen], self._best[targets]
+        hits = np.cumsum(beams == best[:, None], axis=1).astype(float)
+        ranks = self._codebook.ranks
+        apart = np.abs(self._codebook.rank_difference(ranks[beams[:, :3]], ranks[best][:, None]))
+        misses = np.minimum.accumulate(np.minimum(apart / DBA_REACH, 1), axis=1)
+        return {
+            "horizon": horizon,
+            "frames": len(rows),
+            "loss_db": mean(losses),
+            "loss_db_interval": interval(losses, self._episodes[rows]),
+            "top_k": [mean(hits[:, min(k, hits.shape[1] - 1)]) for k in range(TOP_BEAMS)],
+            "top_1_interval": interval(hits[:, 0], self._episodes[rows]),
+            "dba": mean(1 - misses.mean(axis=1)),
+        }
+
+    def _link(self, joined: dict[str, np.ndarray], counted: np.ndarray, policy: Policy) -> Scores:
+        """How the served beams did, and at what cost."""
+        served = joined["served"]
+        losses = np.where(counted, self._losses[np.arange(len(served)), served], np.nan)
+        known, labelled = np.isfinite(losses), counted & (self._best >= 0)
+        probes = joined["probes"] if policy.mode != "best" else np.full(len(served), self._codebook.size)
+        opening = joined["opening"] & policy.probing
+        snr = 10 ** (self._airtime.snr / 10)
+        free = np.clip(1 - probes * self._airtime.probe_seconds / self._step, 0, 1)
+        right = (joined["beams"][:, 0, 0] == self._best)[labelled]
+        bins = np.minimum(joined["confidence"][labelled] * 10, 9).astype(int)
+        gaps = np.abs(np.bincount(bins, right - joined["confidence"][labelled].astype(float)))
+        return {
+            "served_top_1": mean((served == self._best)[labelled] * 1.0),
+            "within_1_db": mean((losses[known] <= GOOD_LOSS) * 1.0),
+            "outage": mean((losses[known] > OUTAGE_LOSS) * 1.0),
+            "probes_per_frame": mean(probes[~self._first & ~opening] * 1.0),
+            "opening_probes_per_drive": float(probes[opening].sum() / self._first.sum()),
+            "switches_per_frame": mean((served != np.roll(served, 1))[~self._first] * 1.0),
+            "recovery_seconds": self._recovery(losses),
+            "candidate_coverage": mean(joined["covered"][labelled] * 1.0),
+            "calibration_error": float(gaps.sum() / len(right)) if len(right) else None,
+            "throughput": mean(free * np.log2(1 + snr * 10 ** (-losses / 10)) / np.log2(1 + snr)),
+            "mismatch_share": mean(joined["doubted"] * 1.0),
+            "blocked_share": mean(joined["blocked"] * 1.0),
+        }
+
+    def _recovery(self, losses: np.ndarray) -> float | None:
+        """Mean time from the start of an outage until the link is within 1 dB again, or the drive ends."""
+        frames = np.arange(len(losses))
+        last_good = np.maximum.accumulate(np.where((losses <= GOOD_LOSS) | self._first, frames, 0))
+        last_outage = np.maximum.accumulate(np.where(losses > OUTAGE_LOSS, frames, -1))
+        down = last_outage > last_good
+        outages = (down & ~np.roll(down, 1)).sum()
+        return float(down.sum() / outages * self._step) if outages else None

@@ -1,0 +1,88 @@
+"""Makes a model's probabilities mean what they say, on drives that it was not fitted to."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from beam_tracking_ros.evaluation.replay import ModelSystem, replay
+from beam_tracking_ros.recordings.drives import Drive
+from beam_tracking_ros.tracking.card import HORIZONS, Calibration
+from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.monitor import CONTRADICTION
+from beam_tracking_ros.tracking.policy import Policy
+from beam_tracking_ros.tracking.predictor import rank_order, softmax
+
+MOST_FRAMES = 4000
+MAP_SHARES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.7)
+TRUSTED_FRAMES = 50  # with fewer, a fit is pulled towards no change
+
+
+def calibrate(model: Model, drives: Sequence[Drive]) -> Calibration:
+    """`model` must be uncalibrated."""
+    drives = drives[:: sum(map(len, drives)) // MOST_FRAMES + 1]
+    system, step = ModelSystem(model), model.card.step
+    labels = [np.where(drive.measured_count > (not drive.bare_labels), drive.best, -1) for drive in drives]
+    best = np.concatenate(labels)
+
+    blind = np.concatenate(
+        [run.chances[:, 0] for run in replay(system, drives, Policy(feedback="none"), keep=True)]
+    )
+    mapped = np.concatenate([_map_chances(model, drive) for drive in drives])
+    fits = [(*_fit_temperature(blind, best, share * mapped), share) for share in MAP_SHARES]
+    _, blind_temperature, map_share = min(fits)
+
+    runs = [
+        run
+        for feedback in ("best", "adaptive")
+        for run in replay(system, drives, Policy(feedback=feedback), keep=True)
+    ]
+    chances = np.concatenate([run.chances[1:] for run in runs])
+    ahead = [
+        np.r_[label, -1][drive.frames_ahead(step)[1:]] for drive, label in zip(drives, labels, strict=True)
+    ]
+    targets = np.concatenate(2 * ahead)
+    temperatures = tuple(_fit_temperature(chances[:, h], targets[:, h])[1] for h in range(HORIZONS))
+
+    beaten = [
+        np.fmax.reduce(run.measured, axis=1) - run.measured[np.arange(len(run.measured)), run.beams[:, 0, 0]]
+        for run in runs[len(drives) :]
+    ]
+    compared = np.concatenate(
+        [each[1:][run.probes[1:] > 1] for each, run in zip(beaten, runs[len(drives) :], strict=True)]
+    )
+    rate = ((compared > CONTRADICTION).sum() + 1) / (len(compared) + 10)
+    return Calibration(
+        blind_temperature=blind_temperature, blind_map_share=map_share, temperatures=temperatures,
+        contradiction_rate=float(rate),
+    )  # fmt: skip
+
+
+def _map_chances(model: Model, drive: Drive) -> np.ndarray:
+    codebook = model.codebook_at(drive.site)
+    assert codebook is not None
+    senser = model.senser(drive.site, codebook)
+    senser.encoder = None
+    return senser(drive.motion, drive.elapsed(model.card.step), {})["map"][:, 0, 0][
+        :, np.argsort(rank_order(codebook))
+    ]
+
+
+def _fit_temperature(
+    chances: np.ndarray, best: np.ndarray, mapped: np.ndarray | None = None
+) -> tuple[float, float]:
+    """The lowest mean negative log-likelihood of the best beams, and the temperature that gives it."""
+    rows = np.flatnonzero(best >= 0)
+    if not len(rows):
+        return 0.0, 1.0
+    logs, picked = np.log(chances[rows] + 1e-20), (np.arange(len(rows)), best[rows])
+    mapped = np.zeros_like(logs) if mapped is None else mapped[rows]
+
+    def misfit(log_temperature: float) -> float:
+        own = softmax(logs * np.exp(-log_temperature))[picked] * (1 - mapped.sum(axis=1))
+        return float(
+            -np.log(own + mapped[picked] + 1e-6).mean() + log_temperature**2 * TRUSTED_FRAMES / 10 / len(rows)
+        )
+
+    found = minimize_scalar(misfit, bounds=(-1, 1.5), method="bounded", options={"xatol": 0.01})
+    return float(found.fun), float(np.exp(found.x))

@@ -1,0 +1,128 @@
+"""Trains the default tracker: first the encoder on single frames, then the core in closed loop."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from beam_tracking_ros.learning.crops import draw_crops
+from beam_tracking_ros.learning.export import as_network, as_tensors
+from beam_tracking_ros.learning.frames import frame_stage, own_drives
+from beam_tracking_ros.learning.loop import Stage, Trainer
+from beam_tracking_ros.learning.objective import beam_objective, loss_weight
+from beam_tracking_ros.learning.rollouts import roll_out
+from beam_tracking_ros.learning.sensing import corpus_senses
+from beam_tracking_ros.learning.settings import TrainingSettings
+from beam_tracking_ros.networks.core import TrackerCore
+from beam_tracking_ros.networks.encoder import EMBEDDING, FrameEncoder
+from beam_tracking_ros.networks.reading import Reading
+from beam_tracking_ros.recordings.corpus import Corpus
+from beam_tracking_ros.tracking.card import HORIZONS
+from beam_tracking_ros.tracking.geometry import DirectBeam
+from beam_tracking_ros.tracking.senses import Arrays
+
+Networks = dict[str, nn.Module]
+
+ENCODER_BATCH, ENCODER_EPOCHS = 128, 25
+DROPPED_INPUTS = 0.07  # so that the encoder still answers when a sensor drops out
+CROPS = 48  # a gradient step
+ROLLOUT_BATCHES, ROLLOUT_USES = 8, 2  # a rollout costs more than a gradient step, so it is made in bulk
+FUTURE_WEIGHT = 0.5
+
+
+def build(corpus: Corpus, settings: TrainingSettings) -> Networks:
+    codebook, places = corpus.codebook, torch.tensor(corpus.places[: corpus.fitted_count])
+    core = TrackerCore(
+        codebook.beams, codebook.receive_beams, EMBEDDING * bool(corpus.view_shapes), settings.hidden
+    )
+    core.reader.standardise.fit(places)
+    if not corpus.view_shapes:
+        return {"core": core}
+    encoder = FrameEncoder(corpus.view_shapes, codebook.beams, codebook.size)
+    encoder.place.standardise.fit(places)
+    return {"encoder": encoder, "core": core}
+
+
+def fit(networks: Networks, corpus: Corpus, trainer: Trainer) -> None:
+    encoder, core = networks.get("encoder"), networks["core"]
+    assert isinstance(core, TrackerCore)
+    if encoder is not None:
+        trainer.fit(encoder_stage(encoder, corpus, trainer))
+    senses = corpus_senses(corpus, encoder and as_network(encoder), trainer.settings.max_supports)
+    trainer.fit(core_stage(core, corpus, senses, trainer))
+
+
+def encoder_stage(encoder: nn.Module, corpus: Corpus, trainer: Trainer) -> Stage:
+    device, weight = trainer.workers.device, loss_weight(corpus.table) / 3
+    direct = DirectBeam(corpus.ranked)(corpus.places[:, None, :2], corpus.places[:, 2])[:, 0]
+    astray = np.abs(corpus.ranked.rank_difference(direct, corpus.ranked.ranks[corpus.best]))
+    off_path = np.digitize(np.nan_to_num(astray), [0.6, 1.5, 3, 8])
+    judge = nn.Linear(EMBEDDING, 5)
+
+    def loss(frames: np.ndarray, random: np.random.Generator | None) -> Tensor:
+        inputs = {"place": corpus.places[frames], **corpus.views(frames)}
+        if len(corpus.sites) > 1:  # a position means something else at each site
+            inputs["place"][:] = np.nan
+        if random is not None:
+            inputs["place"][random.random(len(frames)) < DROPPED_INPUTS / 2] = np.nan
+            for view in corpus.view_shapes:
+                inputs[f"has_{view}"] *= random.random(len(frames)) >= DROPPED_INPUTS
+        outputs = encoder(as_tensors(inputs, device))
+        beams = beam_objective(
+            outputs["evidence"], torch.tensor(corpus.losses[frames], device=device), weight
+        )
+        path = nn.functional.cross_entropy(
+            judge(outputs["embedding"]), torch.tensor(off_path[frames], device=device)
+        )
+        return beams.mean() + 0.3 * path
+
+    steps = int(np.clip(ENCODER_EPOCHS * corpus.fitted_count / ENCODER_BATCH, 200, 4000))
+    network = nn.ModuleList([encoder, judge])
+    stage = frame_stage("encoder", network, loss, corpus, trainer.workers, ENCODER_BATCH, steps, 4e-3)
+    stage.weight_decay = 0.1
+    return stage
+
+
+def core_stage(core: TrackerCore, corpus: Corpus, senses: Arrays, trainer: Trainer) -> Stage:
+    device, weight = trainer.workers.device, loss_weight(corpus.table)
+    drives = own_drives(corpus, trainer.workers)
+    single_frames = corpus.lengths.max() == 1
+    crops_per_step = max(CROPS * (4 if single_frames else 1) // trainer.workers.count, 1)
+
+    def rolled(
+        pool: np.ndarray, count: int, random: np.random.Generator, disturb: bool
+    ) -> tuple[Reading, Tensor, Tensor]:
+        crops = draw_crops(corpus, senses, pool, count, random, disturb)
+        readings = roll_out(core.eval(), corpus, crops, random, disturb)
+        return readings, torch.from_numpy(crops.losses).to(device), torch.from_numpy(crops.scored).to(device)
+
+    def loss(batch: tuple[Reading, Tensor, Tensor, slice]) -> Tensor:
+        readings, losses, scored, horizons = batch
+        costs = beam_objective(
+            core.sequence(readings, horizons), losses[:, :, horizons].flatten(0, 1), weight
+        )
+        scored = scored[:, :, horizons].flatten(0, 1)
+        means = (costs * scored).sum(0) / scored.sum(0).clamp(min=1)
+        return means[0] + FUTURE_WEIGHT * means[1:].mean()
+
+    def batches(random: np.random.Generator) -> Iterator[tuple[Reading, Tensor, Tensor, slice]]:
+        while True:
+            readings, losses, scored = rolled(drives, ROLLOUT_BATCHES * crops_per_step, random, True)
+            for _ in range(ROLLOUT_USES):
+                for rows in torch.from_numpy(random.permutation(len(losses))).split(crops_per_step):
+                    future = int(random.integers(1, HORIZONS))  # one a step is as good as all, and cheaper
+                    horizons = slice(0, future + 1, future)
+                    yield Reading(*(part[rows] for part in readings)), losses[rows], scored[rows], horizons
+
+    def validate() -> float:
+        held_out = np.arange(corpus.fitted_drives, len(corpus.drives))
+        count = min(8 * crops_per_step * trainer.workers.count, 16 * len(held_out) + 16)
+        return float(
+            loss(
+                (*rolled(held_out, count, np.random.default_rng(0), False), slice(0, HORIZONS, HORIZONS - 1))
+            )
+        )
+
+    steps = 300 if single_frames else int(np.clip(corpus.fitted_count / 10, 1920, 3840))
+    return Stage("tracker", core, batches, loss, validate, steps, 6e-3, weight_decay=0.05)
