@@ -14,8 +14,6 @@ from beam_tracking_ros.recordings.datasets.raymobtime.source import open_raymobt
 from beam_tracking_ros.recordings.inspection import inspect_recording, inspect_scan
 from beam_tracking_ros.recordings.scans import SCAN_SUFFIXES
 
-_MODEL_NAMES = ("canyon", "roundabout", "roadside")
-
 
 def convert(
     dataset: str,
@@ -39,7 +37,7 @@ def convert(
     """
     source, bag, dataset = Path(source), Path(bag), dataset.lower()
     indexes = [Path(path) for path in ([index] if isinstance(index, str | Path) else index)]
-    options = {
+    options: dict[str, dict[str, object]] = {
         "deepsense": {"--scenario": scenario, "--index": indexes or None},
         "raymobtime": {
             "--transmitter": transmitter,
@@ -77,13 +75,11 @@ def inspect(path: str | Path, topics: dict[str, str] | None = None) -> dict[str,
     `topics` picks the bag's topic for an input, such as {"lidar/points": "/os1/points"}.
     """
     file = Path(path)
-    if file.suffix.lower() in SCAN_SUFFIXES and not file.is_dir():
-        if not file.exists():
-            raise InputError(f"{path} does not exist")
+    if file.is_file() and file.suffix.lower() in SCAN_SUFFIXES:
         return inspect_scan(file)
-    is_shipped = str(path) in _MODEL_NAMES and not file.exists()
-    if is_shipped or (not file.is_dir() and (file.suffix == ".beam" or zipfile.is_zipfile(file))):
-        from beam_tracking_ros.tracking.model import load_model  # onnxruntime is slow to import
+    if not file.exists() or (file.is_file() and (file.suffix == ".beam" or zipfile.is_zipfile(file))):
+        from beam_tracking_ros.tracking import model  # onnxruntime is slow to import
 
-        return load_model(str(path)).describe()
+        if file.exists() or str(path) in (model.UNTRAINED, *model.shipped_models()):
+            return model.load_model(path).describe()
     return inspect_recording(file, topics or {})

@@ -15,7 +15,7 @@ class PropagationPath:
     """Angles are rad: azimuth anticlockwise from +x, zenith down from +z."""
 
     power: float  # dBm
-    phase: float  # NaN before InSite 3.3
+    phase: float  # NaN in files that have none
     delay: float  # s
     arrival_zenith: float
     arrival_azimuth: float
@@ -27,8 +27,8 @@ class PropagationPath:
 
 def _path(lines: Iterator[list[str]]) -> PropagationPath:
     _, bounces, power, *rest = next(lines)
-    phase, delay, *angles = map(float, rest if len(rest) == 6 else ["nan", *rest])
-    arrival_zenith, arrival_azimuth, zenith, azimuth = np.radians(angles).tolist()
+    degrees, delay, *angles = map(float, rest if len(rest) == 6 else ["nan", *rest])
+    phase, arrival_zenith, arrival_azimuth, zenith, azimuth = np.radians([degrees, *angles]).tolist()
     (interactions,) = next(lines)
     points = np.array([next(lines) for _ in range(int(bounces) + 2)], float).reshape(int(bounces) + 2, 3)
     return PropagationPath(

@@ -22,8 +22,8 @@ from beam_tracking_ros.sensing import readings
 from beam_tracking_ros.sensing.poses import FrameTree
 from beam_tracking_ros.sensing.readings import SECOND, Reading
 from beam_tracking_ros.sensing.site import Mount, Site
+from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
 
-_DRIVE_GAP = 2 * SECOND
 _GAP_STEPS = 3  # a pause of more than this many usual steps is a gap
 _CLOCK_TOLERANCE = 1.0  # s; more than a driver's delay
 _ANCHORS = (
@@ -132,8 +132,8 @@ class _TopicSurvey:
         facts = dict(self.first or {})
         steps = self.steps
         forward = steps[steps > 0]
-        within_drives = forward[forward <= _DRIVE_GAP]
-        if len(forward):
+        within_drives = forward[forward <= DRIVE_GAP]
+        if len(forward) and self.role not in (topics.DRIVE, *topics.LATCHED_TOPICS):
             usual = np.median(within_drives if len(within_drives) else forward)
             facts["rate"] = round(SECOND / float(usual), 3)
             facts["gaps"] = int(np.count_nonzero(forward > _GAP_STEPS * usual))
@@ -178,7 +178,7 @@ class _Context:
         found = []
         if lidar := inputs.get(topics.LIDAR):
             found += [
-                f"{lidar.channel.name}: frame '{frame}' has no pose on the vehicle or the site: set site.mounts"
+                f"{lidar.channel.name}: frame '{frame}' has no known pose: set site.mounts"
                 for frame in sorted(lidar.frames)
                 if self.tree.resolve(frame, self.mounts) is None
             ]
@@ -198,7 +198,7 @@ def _count_drives(inputs: Mapping[str, _TopicSurvey], candidates: list[_TopicSur
     for role in _ANCHORS:
         for survey in [inputs[role]] if role in inputs else candidates:
             if survey.role == role and survey.times:
-                return 1 + int(np.count_nonzero((survey.steps < 0) | (survey.steps > _DRIVE_GAP)))
+                return 1 + int(np.count_nonzero((survey.steps < 0) | (survey.steps > DRIVE_GAP)))
     return 0
 
 

@@ -97,6 +97,36 @@ def _namespace(channel: Channel, name: str) -> str:
     return f"/{channel.name.lstrip('/')}".removesuffix(name)
 
 
+def _candidates(recording: Recording, chosen: Mapping[str, Channel]) -> list[Channel]:
+    """Choosing one topic of a link chooses the link: the topics of other links are then no candidates."""
+    free = [
+        c for c, count in recording.counts.items() if count and is_readable(c) and c not in chosen.values()
+    ]
+    links = {
+        name: _namespace(channel, name) for name, channel in chosen.items() if is_named(channel.name, name)
+    }
+    rivals = {_namespace(c, name) for name in links for c in free if role_by_name(c) == name}
+    namespaces = sorted({*links.values(), *rivals}, key=len, reverse=True)
+
+    def in_rival_link(channel: Channel) -> bool:
+        home = next((namespace for namespace in namespaces if channel.name.startswith(namespace)), None)
+        is_shared = home == "/" and role_by_name(channel) == topics.TF_STATIC
+        return home is not None and home not in links.values() and not is_shared
+
+    return [channel for channel in free if not in_rival_link(channel)]
+
+
+def _named_roles(candidates: list[Channel], chosen: Collection[Channel]) -> dict[Channel, str]:
+    """Any driver may call a topic imu or drive, so a one-word name counts only beside our longer ones."""
+    roles = {channel: role for channel in [*candidates, *chosen] if (role := role_by_name(channel))}
+    ours = {"/", *(_namespace(channel, role) for channel, role in roles.items() if "/" in role)}
+    return {
+        channel: role
+        for channel, role in roles.items()
+        if channel not in chosen and (_namespace(channel, role) in ours or role == topics.TF_STATIC)
+    }
+
+
 def match_topics(recording: Recording, chosen: Mapping[str, str], only: Collection[str]) -> Matches:
     """Match the inputs in `only`. Choosing the topic '' leaves an input out."""
     for name in chosen:
@@ -104,41 +134,32 @@ def match_topics(recording: Recording, chosen: Mapping[str, str], only: Collecti
             raise InputError(f"--topic: '{name}' is not an input; the inputs are {', '.join(INPUT_TOPICS)}")
     inputs = {name: _chosen_channel(recording, name, topic) for name, topic in chosen.items() if topic}
     ambiguities: dict[str, str] = {}
-    free = [
-        c for c, count in recording.counts.items() if count and is_readable(c) and c not in inputs.values()
-    ]
-    # Choosing one topic of a link chooses the link; the other links' topics are then no candidates.
-    links = {_namespace(c, name) for name, c in inputs.items() if is_named(c.name, name)}
-    other_links = {
-        _namespace(c, name) for name in inputs for c in free if links and role_by_name(c) == name
-    } - {"/"}
-    free = [c for c in free if not c.name.startswith(tuple(other_links - links))]
 
-    def settle(name: str, candidates: list[Channel]) -> None:
-        if len(candidates) == 1:
-            inputs[name] = candidates[0]
-        elif candidates:
-            names = sorted(channel.name for channel in candidates)
+    def settle(name: str, channels: list[Channel]) -> None:
+        if len(channels) == 1:
+            inputs[name] = channels[0]
+        elif channels:
+            names = sorted(channel.name for channel in channels)
             ambiguities[name] = (
                 f"several topics could be {name}: {', '.join(names)}. "
                 f"Pick one with --topic {name}={names[0]}, or none with --topic {name}="
             )
 
-    # Any driver may call a topic imu or odom, so such a name counts only beside our other names.
-    ours = {"/"} | links | {_namespace(c, name) for c in free if "/" in (name := role_by_name(c) or "")}
-    names = {channel: role_by_name(channel) for channel in free}
-    for channel, role in names.items():
-        if role in (topics.IMU, topics.ODOMETRY) and _namespace(channel, role) not in ours:
-            names[channel] = None
-    for name in INPUT_TOPICS:
-        if name not in chosen:
-            named = [channel for channel, role in names.items() if role == name]
-            settle(name, [c for c in named if _namespace(c, name) in (links or {"/"})] or named)
-    roles = {channel: role_by_type(recording, channel) for channel in free if not names[channel]}
-    for name, msgtypes in INPUT_TOPICS.items():
-        if name not in chosen and {name, _ALTERNATIVE.get(name)}.isdisjoint([*inputs, *ambiguities]):
-            typed = [channel for channel, role in roles.items() if role == name]
-            settle(name, [channel for channel in typed if channel.msgtype == msgtypes[0]] or typed)
+    candidates = _candidates(recording, inputs)
+    named = _named_roles(candidates, list(inputs.values()))
+    unchosen = [name for name in INPUT_TOPICS if name not in chosen]
+    for name in unchosen:
+        channels = [channel for channel, role in named.items() if role == name]
+        settle(name, [channel for channel in channels if _namespace(channel, name) == "/"] or channels)
+    typed = {channel: role_by_type(recording, channel) for channel in candidates if channel not in named}
+    for name in unchosen:
+        if {name, _ALTERNATIVE.get(name)}.isdisjoint([*inputs, *ambiguities]):
+            channels = [channel for channel, role in typed.items() if role == name]
+            settle(name, [c for c in channels if c.msgtype == INPUT_TOPICS[name][0]] or channels)
+    # In a recording of our own nodes the matrices are outputs, which fusion makes again from their sources.
+    ran_tracker = any(is_named(channel.name, "beam_forecast") for channel in recording.counts)
+    if ran_tracker and (topics.LIDAR in inputs or topics.OBJECTS in inputs):
+        only = set(only) - ({topics.VOXELS, topics.COORDINATES} - chosen.keys())
     return Matches(
         {name: inputs[name] for name in INPUT_TOPICS if name in inputs and name in only},
         {name: text for name, text in ambiguities.items() if name in only},

@@ -14,9 +14,10 @@ from beam_tracking_ros.recordings.reader import fault_kind
 from beam_tracking_ros.recordings.writer import BagWriter
 from beam_tracking_ros.sensing.readings import SECOND, Report, Stamped
 from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
 
 _FIRST_DAY = 1_609_459_200 * SECOND  # no dataset gives a date: 1 January 2021 stands in
-_DRIVE_GAP = 3 * SECOND
+_PAUSE = DRIVE_GAP + SECOND
 T = TypeVar("T")
 
 
@@ -105,7 +106,7 @@ def write_dataset(dataset: Dataset, tally: Tally, bag: Path, storage: str, overw
             shift = None
             for reading in drive.readings:
                 if shift is None:
-                    shift = max(_FIRST_DAY, last_stamp + _DRIVE_GAP - reading.stamp)
+                    shift = max(_FIRST_DAY, last_stamp + _PAUSE - reading.stamp)
                     writer.start_drive(drive.number, drive.site)
                     drives += 1
                 last_stamp = reading.stamp + shift

@@ -18,11 +18,11 @@ from beam_tracking_ros.recordings.datasets.deepsense.index import (
     Sample,
 )
 from beam_tracking_ros.sensing.readings import SECOND
+from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
 
 _DAY = 86_400 * SECOND
 # Raw GPS moves up to 2 m between samples of scenario 5, and 6 m or more between its passes.
 _JUMP_METRES, _JUMP_STEPS = 5.0, 5
-_MISSING_SAMPLES = 20  # about 2 s: a longer hole in the file numbers ends a drive too
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def passes_by_position(
     """For the task layout: ordered by file number, cut where the vehicle jumps, and counted from 1."""
     samples = sorted(samples, key=_file_number)
     numbers = np.array([_file_number(sample) for sample in samples])
-    cuts = set(np.flatnonzero(np.diff(numbers) > _MISSING_SAMPLES) + 1)
+    cuts: set[int] = set((np.flatnonzero(np.diff(numbers) * step > DRIVE_GAP) + 1).tolist())
     known = {place: point for place, sample in enumerate(samples) if (point := position(sample))}
     if len(known) > 1:
         places, (latitudes, longitudes) = np.array(list(known)), np.array(list(known.values())).T

@@ -56,7 +56,7 @@ def _group(samples: list[Sample], step: int, tally: Tally) -> list[passes.Pass]:
 
     def position(sample: Sample) -> tuple[float, float] | None:
         path = sample.frames[0].get(index.VEHICLE)
-        return path and unreported.read("", sensor_files.read_position, path)
+        return unreported.read("", sensor_files.read_position, path) if path else None
 
     return passes.passes_by_position(samples, step, position)
 

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -26,6 +26,7 @@ from beam_tracking_ros.recordings.datasets.raymobtime.scene import SceneFrame
 from beam_tracking_ros.recordings.scans import read_scan
 from beam_tracking_ros.sensing.readings import Cloud, CoordinateMatrix, Stamped, VoxelMatrix
 
+RAYS = "rays"
 _LIDAR_RANGE = 100.0  # m from the receiver, as in the dataset's own voxels
 
 
@@ -173,41 +174,50 @@ def _label_list(path: Path, count: int, codebook: Codebook) -> Part:
     )
 
 
+def _episode_gains(path: Path, codebook: Codebook, stack: ExitStack) -> Part:
+    episode = lru_cache(maxsize=1)(stack.enter_context(StoredArray(path, "channel_array")).__getitem__)
+
+    def read(_: Path, sample: Sample, stamp: int) -> Stamped:
+        return _gain_report(stamp, _entry(episode(sample.episode), sample.scene, sample.receiver), codebook)
+
+    return Part("gains", lambda _: path, read)
+
+
+def _label_array(path: Path, codebook: Codebook) -> Part:
+    labels = read_array(path, "beam_index_array")
+
+    def read(_: Path, sample: Sample, stamp: int) -> Stamped:
+        label = _entry(labels, sample.episode, sample.scene, sample.receiver)
+        if label.size != 1 or not np.isfinite(label):
+            raise InputError("the sample has no label")
+        return label_report(stamp, int(label.item()), codebook.size)
+
+    return Part("labels", lambda _: path, read)
+
+
+def _ray_gains(files: dict[int, Path], codebook: Codebook) -> Part:
+    require("h5py", "datasets")
+    episode = lru_cache(maxsize=1)(read_episode_rays)
+
+    def read(path: Path, sample: Sample, stamp: int) -> Stamped:
+        rays = _entry(episode(path), sample.scene, sample.receiver)
+        return power_report(stamp, ray_powers(rays, codebook, seed=sample.row))
+
+    return Part(RAYS, _file_by(files, "episode"), read)
+
+
 def reports(download: Download, count: int, codebook: Codebook, stack: ExitStack) -> Part | None:
     """The dataset's own gains or labels if it has them: those made from rays differ with their phases."""
     if path := download.only(download.holding("channel_array")):
-        episode = lru_cache(maxsize=1)(stack.enter_context(StoredArray(path, "channel_array")).__getitem__)
-        return Part(
-            "gains",
-            lambda _: path,
-            lambda _, s, stamp: _gain_report(
-                stamp, _entry(episode(s.episode), s.scene, s.receiver), codebook
-            ),
-        )
+        return _episode_gains(path, codebook, stack)
     if paths := download.holding("output_classification"):
-        return _by_row(
-            "gains", paths, "output_classification", count, stack, lambda at, g: _gain_report(at, g, codebook)
-        )
+        report = partial(_gain_report, codebook=codebook)
+        return _by_row("gains", paths, "output_classification", count, stack, report)
     if path := download.only(download.holding("beam_index_array")):
-        labels = read_array(path, "beam_index_array")
-
-        def read_label(_: Path, sample: Sample, stamp: int) -> Stamped:
-            label = _entry(labels, sample.episode, sample.scene, sample.receiver)
-            if label.size != 1 or not np.isfinite(label):
-                raise InputError("the sample has no label")
-            return label_report(stamp, int(label.item()), codebook.size)
-
-        return Part("labels", lambda _: path, read_label)
+        return _label_array(path, codebook)
     # A file named rowsfirst holds the same labels as rx * 32 + tx.
     if path := download.only([p for p in download.named(r"label.*\.csv") if "rowsfirst" not in p.name]):
         return _label_list(path, count, codebook)
     if files := download.numbered(r"_e(\d+)\.(hdf5|h5)"):
-        require("h5py", "datasets")
-        rays = lru_cache(maxsize=1)(read_episode_rays)
-
-        def read_rays(path: Path, sample: Sample, stamp: int) -> Stamped:
-            own = _entry(rays(path), sample.scene, sample.receiver)
-            return power_report(stamp, ray_powers(own, codebook, seed=sample.row))
-
-        return Part("rays", _file_by(files, "episode"), read_rays)
+        return _ray_gains(files, codebook)
     return None

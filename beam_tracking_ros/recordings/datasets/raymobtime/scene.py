@@ -35,7 +35,8 @@ class SceneFrame:
         return points - np.array(self.base_station)
 
     def fix(self, stamp: int, position: np.ndarray) -> Fix:
-        return Fix(stamp, *map(float, pymap3d.enu2geodetic(*self.to_site(position), *self.geodetic_origin)))
+        latitude, longitude, altitude = pymap3d.enu2geodetic(*self.to_site(position), *self.geodetic_origin)
+        return Fix(stamp, float(latitude), float(longitude), float(altitude))
 
     def grid(self) -> Grid:
         x, y, z = self.to_site(np.array(GRID_ORIGIN)).tolist()

@@ -31,7 +31,7 @@ def _set_name(*paths: Path) -> str:
 
 
 def _site_name(name: str, transmitter: int | None = None) -> str:
-    return "-".join(filter(None, ["raymobtime", name, transmitter is not None and f"tx{transmitter}"]))
+    return "-".join(filter(None, ["raymobtime", name, "" if transmitter is None else f"tx{transmitter}"]))
 
 
 def _samples(download: Download, table: Path | None, transmitter: int | None, tally: Tally) -> list[Sample]:
@@ -95,7 +95,7 @@ def open_raymobtime(
     if reports is None:
         tally.notes.append("there are no rays, gains or labels, so the bag cannot be trained on")
     # Which end of the link t001's and t002's own labels belong to is not documented.
-    knows_yaw = (base_station or in_rosslyn) and not (is_tracking and reports and reports.what != "rays")
+    knows_yaw = (base_station or in_rosslyn) and not (is_tracking and reports and reports.what != parts.RAYS)
     site = frame.site(_site_name(name, transmitter), codebook).model_copy(
         update={
             "array_yaw": scene.ARRAY_YAW if knows_yaw else None,
