@@ -1,10 +1,14 @@
 """Packaging for colcon and pip alike. The metadata stays here: colcon cannot read `[project]`."""
 
-from glob import glob
+from pathlib import Path
 
 from setuptools import find_packages, setup
+from setuptools.command.install import install
 
 PACKAGE = "beam_tracking_ros"
+NODES = ["pipeline", "replay"] + [
+    f"{name}_node" for name in ("fusion", "tracker", "marker", "lidar", "gnss", "camera", "radar", "radio")
+]
 
 EXTRAS = {
     "ros": ["ros-jazzy-rclpy[fastrtps]", "ros-jazzy-common-interfaces"],
@@ -16,17 +20,40 @@ EXTRAS = {
 }
 EXTRAS["all"] = sorted({requirement for extra in EXTRAS.values() for requirement in extra})
 
+
+def files(pattern):
+    return sorted(map(str, Path().glob(pattern)))
+
+
+class Install(install):
+    """`ros2 run` looks in lib/<package>. colcon puts the scripts there; a wheel gets launchers."""
+
+    def run(self):
+        super().run()
+        if "bdist_wheel" in self.distribution.command_obj:
+            folder = Path(self.install_data, "lib", PACKAGE)
+            folder.mkdir(parents=True, exist_ok=True)
+            for name in ["beamtrack", *NODES]:
+                (folder / name).write_text(f'#!/bin/sh\nexec "$(dirname "$0")/../../bin/{name}" "$@"\n')
+                (folder / name).chmod(0o755)
+
+
 setup(
     name=PACKAGE,
     version="0.1.0",
     description="Millimetre-wave beam tracking from LIDAR, GNSS, camera, radar and past measurements",
+    maintainer="Beamtrackingros maintainers",
+    maintainer_email="maintainers@users.noreply.beamtrackingros.example",
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
     package_data={PACKAGE: ["py.typed", "**/*.yaml", "**/*.xml", "**/*.mcap", "**/*.beam"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
-        (f"share/{PACKAGE}/launch", glob("launch/*.py")),
+        (f"share/{PACKAGE}", ["package.xml"]),
+        (f"share/{PACKAGE}/launch", files("launch/*.py")),
+        (f"share/{PACKAGE}/config", [*files("config/*.yaml"), f"{PACKAGE}/nodes/fastdds.xml"]),
+        (f"share/{PACKAGE}/rviz", files("rviz/*.rviz")),
     ],
     install_requires=[
         "numpy>=1.21",
@@ -42,6 +69,13 @@ setup(
         "matplotlib>=3.5",
         "PyYAML>=5.4",
     ],
-    extras_require=EXTRAS,
-    entry_points={"console_scripts": ["beamtrack = beam_tracking_ros.cli.main:main"]},
+    extras_require={**EXTRAS, "test": ["pytest"]},  # colcon picks its test runner by this
+    entry_points={
+        "console_scripts": [
+            f"beamtrack = {PACKAGE}.cli.main:main",
+            *(f"{name} = {PACKAGE}.nodes.main:main" for name in NODES),
+        ]
+    },
+    cmdclass={"install": Install},
+    zip_safe=False,
 )

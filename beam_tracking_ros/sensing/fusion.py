@@ -27,7 +27,7 @@ PLACED_SENSORS = ("lidar", "objects", "camera", "radar")
 
 
 class Fusion:
-    """A setting comes from `overrides` (parameters), else from the topics, else from `fallback` (the model)."""
+    """A setting comes from `overrides` (parameters), else the topics, else `fallback` (the model)."""
 
     def __init__(
         self,
@@ -64,13 +64,16 @@ class Fusion:
         self._fallback = fallback
         self._merge_site()
 
-    def push(self, reading: Reading, received: int) -> list[Frame | Report]:
-        """The frames that this reading completes; then, for a report, the report on the frames' clock."""
+    def push(self, reading: Reading, received: int, hold: bool = False) -> list[Frame | Report]:
+        """The frames that this reading completes; then, for a report, the report on the frames' clock.
+
+        With `hold`, the reading's own frame waits for `flush` or for the next frame.
+        """
         if isinstance(reading, Stamped):
             stamp = self._clocks.align(reading.sensor, reading.stamp, received)
             if stamp != reading.stamp:
                 reading = replace(reading, stamp=stamp)
-            frames = [self._frame(bundle) for bundle in self._synchroniser.push(reading)]
+            frames = [self._frame(bundle) for bundle in self._synchroniser.push(reading, hold)]
             return [*frames, reading] if isinstance(reading, Report) else [*frames]
         if isinstance(reading, StaticTransforms):
             for transform in reading.transforms:

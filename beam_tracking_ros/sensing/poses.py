@@ -24,6 +24,25 @@ def pose_matrix(xyz: Sequence[float], rpy: Sequence[float]) -> np.ndarray:
     )
 
 
+def placed_points(points: np.ndarray, pose: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` of a cloud's returns (n, 3), in the frame where the sensor is at `pose`. For display."""
+    points = points[:: len(points) // most + 1]
+    returned = (np.abs(points) < 1e6).all(axis=1) & points.any(axis=1)
+    return points[returned] @ pose[:3, :3].T + pose[:3, 3]
+
+
+def beam_direction(angle: float, broadside: float, link: np.ndarray) -> np.ndarray:
+    """The unit vector to draw for a beam, given the `link` (3,) from the array to the far end.
+
+    A linear array's beam is a cone about its axis: this is the line on it that slopes like the link.
+    """
+    rise = link[2] / (np.linalg.norm(link) or 1.0)
+    flat = math.sqrt(max(1 - rise**2, 1e-6))
+    if abs(angle) <= math.pi / 2:
+        angle = math.asin(min(max(math.sin(angle) / flat, -1), 1))
+    return np.array([flat * math.cos(broadside + angle), flat * math.sin(broadside + angle), rise])
+
+
 class FrameTree:
     """Resolves a frame id to the site or the vehicle, through mounts first and static transforms second."""
 

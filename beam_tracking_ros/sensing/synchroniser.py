@@ -62,7 +62,8 @@ class Synchroniser:
         """Whether a frame is held for a sensor. Live, `flush` after MAX_WAIT bounds the wait."""
         return self._open is not None
 
-    def push(self, reading: Stamped) -> list[Bundle]:
+    def push(self, reading: Stamped, hold: bool = False) -> list[Bundle]:
+        """`hold` keeps the reading's frame open, for a caller who knows that more of it follows."""
         sensor, stamp = reading.sensor, reading.stamp
         bundles = []
         if self._breaks_drive(reading):
@@ -86,7 +87,7 @@ class Synchroniser:
         self._newest = max(self._newest, stamp)
         if anchors and (self._last_frame is None or stamp > self._last_frame):
             self._open = (stamp, sensor)  # a better anchor takes over a frame that is still open
-        if self._open is not None and self._complete(self._open[0]):
+        if self._open is not None and not hold and self._complete(self._open[0]):
             bundles += self.flush()
         return bundles
 

@@ -1,6 +1,7 @@
 """One live link: frames and reports in, in any interleaving; forecasts out."""
 
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.card import HORIZONS
 from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.monitor import Health
 from beam_tracking_ros.tracking.observation import Observation
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.reports import merged_powers, nearest_frame
@@ -73,17 +75,14 @@ class Link:
 
     def forecast(self, observation: Observation) -> Forecast:
         """Raises InputError when no forecast can be made; the link stays usable."""
-        self._configure(observation.site)
-        if observation.index == 0 or (self._past and observation.stamp <= self._past[-1].observation.stamp):
-            self._past.clear()
-        self._replay_from(self._file_reports(observation.stamp) + 1)
-        step = self._advance(observation)
-        assert self._codebook is not None
-        self.latest = Forecast(
-            observation.stamp, observation.drive, observation.index, self._step_seconds(),
-            self._codebook, step.probabilities[0], step.probes[0],
-        )  # fmt: skip
-        return self.latest
+        self._catch_up(observation)
+        _advance([self], [observation])
+        return self._conclude()
+
+    @property
+    def array_yaw(self) -> float | None:
+        """The array's broadside as the model takes it: the site's, else the one that it fitted."""
+        return self._senser.array_yaw if self._site is not None else None
 
     def report(self, report: Report) -> None:
         """Raises InputError for a report of the wrong length, which is then left out."""
@@ -115,16 +114,40 @@ class Link:
         return LinkHealth(float(health.probes[0]), float(health.contradictions[0]), *flags)
 
     def swap(self, model: Model) -> None:
-        """Go on with another model, which is shown the last few frames first. If it fails, nothing changes."""
+        """Go on with another model, which is shown the last few frames first. A failure changes nothing."""
         successor = Link(model, self.policy)
         successor._report_size = self._report_size
         if self._site is not None:
             successor._configure(self._site)
         for past in self._past:
-            successor._advance(past.observation, opened=bool(past.step.state.health.answered[0]))
+            _advance([successor], [past.observation], opened=bool(past.step.state.health.answered[0]))
             successor._past[-1].reports = past.reports
         successor._inbox, successor.latest = self._inbox, self.latest
         vars(self).update(vars(successor))
+
+    def _catch_up(self, observation: Observation) -> None:
+        """Bring the past up to date with the reports, or leave it behind if a new drive begins."""
+        self._configure(observation.site)
+        if self._past:
+            last = self._past[-1].observation
+            # A drive's first frame may have been skipped under overload, so its index alone does not tell.
+            follows = observation.drive == last.drive and observation.index > last.index
+            if not follows or observation.stamp <= last.stamp:
+                self._past.clear()
+                fresh = [
+                    r for r in self._inbox if abs(r.stamp - observation.stamp) <= abs(r.stamp - last.stamp)
+                ]
+                self._inbox = deque(fresh, MAX_REPORTS)
+        self._replay_from(self._file_reports(observation.stamp) + 1)
+
+    def _conclude(self) -> Forecast:
+        assert self._codebook is not None
+        observation, step = self._past[-1].observation, self._past[-1].step
+        self.latest = Forecast(
+            observation.stamp, observation.drive, observation.index, self._step_seconds(),
+            self._codebook, step.probabilities[0], step.probes[0],
+        )  # fmt: skip
+        return self.latest
 
     def _configure(self, site: Site) -> None:
         learnt_size = not self.model.trained and site.codebook is None
@@ -143,6 +166,7 @@ class Link:
         self._senser = self.model.senser(site, codebook)
         self._tracker = self.model.tracker(site, codebook, self.policy)
         self._site, self._codebook = site, codebook
+        self._rig = (id(self.model), repr((self.policy, codebook)), site.model_dump_json(exclude={"mounts"}))
 
     def _of_size(self, reports: list[Report]) -> list[Report]:
         return [report for report in reports if self._codebook and len(report.powers) == self._codebook.size]
@@ -171,20 +195,6 @@ class Link:
             past, previous = self._past[index], self._past[index - 1]
             past.step = self._tracker.step(previous.step.state, past.senses, self._reported(previous))
 
-    def _advance(self, observation: Observation, opened: bool = False) -> Step:
-        previous = self._past[-1] if self._past else None
-        elapsed = (
-            (observation.stamp - previous.observation.stamp) / SECOND if previous else self.model.card.step
-        )
-        views = self.model.stack_views([observation.views])
-        senses = self._senser(observation.motion[None], np.array([elapsed]), views)
-        state = previous.step.state if previous else self._tracker.start(1)
-        if opened:
-            state = State(state.memory, state.health._replace(answered=np.ones(1, bool)))
-        step = self._tracker.step(state, senses, self._reported(previous))
-        self._past.append(_Past(observation, senses, step))
-        return step
-
     def _reported(self, past: _Past | None) -> np.ndarray:
         assert self._codebook is not None
         reports, stamp = (past.reports, past.observation.stamp) if past else ([], 0)
@@ -199,3 +209,53 @@ class Link:
             / SECOND
             / (len(self._past) - 1)
         )
+
+
+def forecast_together(
+    links: Sequence[Link], observations: Sequence[Observation]
+) -> list[Forecast | InputError]:
+    """`forecast` for several different links, with one batch for all those that share a model and a site."""
+    results: dict[int, Forecast | InputError] = {}
+    batches = defaultdict(list)
+    for row, (link, observation) in enumerate(zip(links, observations, strict=True)):
+        try:
+            link._catch_up(observation)
+            batches[link._rig].append(row)
+        except InputError as error:
+            results[row] = error
+    for rows in batches.values():
+        try:
+            _advance([links[row] for row in rows], [observations[row] for row in rows])
+            results |= {row: links[row]._conclude() for row in rows}
+        except InputError as error:
+            results |= dict.fromkeys(rows, error)
+    return [results[row] for row in range(len(links))]
+
+
+def _advance(links: Sequence[Link], observations: Sequence[Observation], opened: bool = False) -> None:
+    """One tracker step for links on the same rig. `opened` says that the opening sweep is behind them."""
+    model, senser, tracker = links[0].model, links[0]._senser, links[0]._tracker
+    pasts = [link._past[-1] if link._past else None for link in links]
+    elapsed = [
+        (observation.stamp - past.observation.stamp) / SECOND if past else model.card.step
+        for observation, past in zip(observations, pasts, strict=True)
+    ]
+    views = model.stack_views([each.views for each in observations])
+    senses = senser(np.array([each.motion for each in observations]), np.array(elapsed), views)
+    state = _joined([past.step.state if past else tracker.start(1) for past in pasts])
+    if opened:
+        state = State(state.memory, state.health._replace(answered=np.ones(len(links), bool)))
+    reported = np.concatenate([link._reported(past) for link, past in zip(links, pasts, strict=True)])
+    step = tracker.step(state, senses, reported)
+    for row, (link, observation) in enumerate(zip(links, observations, strict=True)):
+        own = slice(row, row + 1)
+        state = State(step.state.memory[own], Health(*[field[own] for field in step.state.health]))
+        own_step = Step(step.probabilities[own], step.probes[own], step.doubted[own], state)
+        link._past.append(_Past(observation, {name: each[own] for name, each in senses.items()}, own_step))
+
+
+def _joined(states: Sequence[State]) -> State:
+    if len(states) == 1:
+        return states[0]
+    health = Health(*map(np.concatenate, zip(*(state.health for state in states), strict=True)))
+    return State(np.concatenate([state.memory for state in states]), health)

@@ -1,0 +1,94 @@
+"""The output topics, and their messages as CDR bytes."""
+
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.recordings import topics
+from beam_tracking_ros.recordings.codecs import point_cloud_bytes
+from beam_tracking_ros.recordings.codecs.cdr import build, deserialize, serialize, stamp_of
+from beam_tracking_ros.tracking.link import Forecast
+
+BEAM = "beam"
+FORECAST = "beam_forecast"
+MARKERS = "markers"
+FRAME = "fusion/frame"
+STATE = "tracker/state"
+DIAGNOSTICS = "/diagnostics"
+CUE = "player/cue"
+RECEIPT = "player/receipt"
+
+BYTES_TYPE = "std_msgs/msg/UInt8MultiArray"
+RESULT_TYPES = {BEAM: topics.INT32_TYPE, FORECAST: topics.POINT_CLOUD_TYPE}
+
+FORECAST_POINT = np.dtype(
+    [(name, "<f4") for name in ("x", "y", "z", "probability", "ahead")]
+    + [(name, "<i4") for name in ("beam", "horizon", "probe")]
+)
+
+_LARGE = (topics.LIDAR, topics.CAMERA, topics.RADAR_CUBE, topics.VOXELS, topics.COORDINATES)
+SHORTEST_QUEUE = 8
+
+
+def queue_depth(topic: str) -> int:
+    """Small messages may pile up during a stall; old clouds are worth no memory."""
+    return SHORTEST_QUEUE if topic in _LARGE else 1024 if topic == FRAME else 128
+
+
+class ForecastMessage(NamedTuple):
+    stamp: int
+    points: np.ndarray  # FORECAST_POINT
+
+    @property
+    def probes(self) -> np.ndarray:
+        return self.points["beam"][self.points["probe"] == 1]
+
+    def beams(self, horizon: int = 0) -> np.ndarray:
+        return self.points["beam"][self.points["horizon"] == horizon]
+
+
+def forecast_bytes(forecast: Forecast, frame_id: str) -> bytes:
+    """Each horizon's top ten, best first. Horizon 0 goes on with the probes that are not among them."""
+    top, probabilities = forecast.beams, forecast.probabilities
+    beams, horizons = top.ravel(), np.arange(top.size) // top.shape[1]
+    others = forecast.probes.copy()
+    others[top[0]] = False
+    if len(extra := np.flatnonzero(others)):
+        extra = extra[np.argsort(-probabilities[0, extra], kind="stable")]
+        beams = np.concatenate([top[0], extra, beams[top.shape[1] :]])
+        horizons = np.concatenate([np.zeros_like(extra), horizons])
+    points = np.empty(len(beams), FORECAST_POINT)
+    points["x"], points["y"], points["z"] = forecast.codebook.directions[beams].T
+    points["probability"], points["ahead"] = probabilities[horizons, beams], horizons * forecast.step
+    points["beam"], points["horizon"] = beams, horizons
+    points["probe"] = forecast.probes[beams] & (horizons == 0)
+    return point_cloud_bytes(forecast.stamp, frame_id, points)
+
+
+def read_forecast(raw: bytes) -> ForecastMessage:
+    message = deserialize(topics.POINT_CLOUD_TYPE, raw)
+    if tuple(field.name for field in message.fields) != FORECAST_POINT.names or (
+        not message.width or len(message.data) != message.width * FORECAST_POINT.itemsize
+    ):
+        raise InputError(f"{FORECAST}: this cloud is not a forecast")
+    return ForecastMessage(stamp_of(message), np.frombuffer(message.data, FORECAST_POINT))
+
+
+def beam_bytes(beam: int) -> bytes:
+    return struct.pack("<4si", b"\0\1\0\0", beam)  # little-endian CDR
+
+
+def read_beam(raw: bytes) -> int:
+    return deserialize(topics.INT32_TYPE, raw).data
+
+
+def wrapped(payload: bytes) -> bytes:
+    """The UInt8MultiArray that carries an internal message."""
+    layout = build("std_msgs/msg/MultiArrayLayout", [], 0)
+    return serialize(build(BYTES_TYPE, layout, np.frombuffer(payload, np.uint8)))
+
+
+def unwrapped(raw: bytes) -> bytes:
+    return deserialize(BYTES_TYPE, raw).data.tobytes()

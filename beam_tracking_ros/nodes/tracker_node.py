@@ -1,0 +1,127 @@
+"""The tracker node: frames and reports in, `beam_forecast` and `beam` out."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.nodes.base import Alarm, BaseNode, qos
+from beam_tracking_ros.nodes.cues import Mark, Receipt
+from beam_tracking_ros.nodes.diagnostics import PERIOD, Diagnostics, Status
+from beam_tracking_ros.nodes.handover import Delivery, newest_wins, unpack
+from beam_tracking_ros.nodes.inputs import REFRESH_PERIOD, Arrival, Inputs
+from beam_tracking_ros.nodes.messages import BYTES_TYPE, FRAME, RECEIPT
+from beam_tracking_ros.nodes.parameters import SharedParameters, TrackerParameters
+from beam_tracking_ros.nodes.served_link import ServedLink
+from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.tracking.link import Link, forecast_together
+from beam_tracking_ros.tracking.model import load_model
+from beam_tracking_ros.tracking.observation import Observation
+
+SHORTEST_TICK = 0.005  # s between two looks at whether `beam` should move on
+
+
+class TrackerNode(BaseNode):
+    """With `listen` it takes its frames from `fusion/frame`; else a fusion node calls `deliver`."""
+
+    def __init__(self, listen: bool = True) -> None:
+        super().__init__("tracker", (SharedParameters, TrackerParameters))
+        self.model = load_model(self.settings.model, self.settings.device)
+        self._signature = self.model.card.input_signature
+        self._links: dict[str, ServedLink] = {}
+        self._rate = 1.0  # of the frames' clock; 0 in lockstep
+        self._forecasts = 0  # since the last receipt
+        self._skipped: Counter[str] = Counter()
+        if not self.settings.links:
+            self._served("")
+        self._receipts = self.advertise(BYTES_TYPE, RECEIPT, qos(16))
+        self._tick = Alarm(self, self._follow_forecasts)
+        Diagnostics(self, self._statuses)
+        if listen:
+            inputs = Inputs(self, self._on_arrivals)
+            inputs.add("", FRAME, (BYTES_TYPE,), FRAME)
+            self.every(REFRESH_PERIOD, inputs.refresh)
+        self.get_logger().info(f"ready: model {self.model.name}, feedback {self.settings.feedback}")
+
+    def deliver(self, deliveries: list[Delivery]) -> None:
+        """Keeps each link's order, and forecasts the frames of different links in one batch."""
+        batch: dict[str, tuple[Observation, int]] = {}
+        for name, item, arrived in deliveries:
+            if isinstance(item, Report):  # it may overtake its link's batched frame, which hides it anyway
+                self._on_report(name, item, serve=name not in batch)
+                continue
+            if name in batch or not isinstance(item, Observation):
+                self._forecast(batch)
+                batch = {}
+            if isinstance(item, Observation):
+                batch[name] = (item, arrived)
+            elif isinstance(item, Mark):
+                self._on_mark(item)
+            elif name in self._links:
+                self._links.pop(name).close()
+        self._forecast(batch)
+
+    def _forecast(self, batch: dict[str, tuple[Observation, int]]) -> None:
+        if not batch:
+            return
+        links = [self._served(name) for name in batch]
+        results = forecast_together([each.link for each in links], [frame for frame, _ in batch.values()])
+        for served, result in zip(links, results, strict=True):
+            if isinstance(result, InputError):
+                self.complain(result)
+                continue
+            served.publish(result, *batch[served.name])
+            self._forecasts += 1
+            if self._rate:
+                served.serve(self._rate)
+                self._tick.set_if_idle(max(result.step / 2 / self._rate, SHORTEST_TICK))
+
+    def _on_report(self, name: str, report: Report, serve: bool) -> None:
+        served = self._served(name)
+        try:
+            served.link.report(report)
+        except InputError as error:
+            self.complain(error)
+        if serve and self._rate and served.link.policy.probing:
+            served.serve(self._rate)
+
+    def _on_mark(self, mark: Mark) -> None:
+        self._rate = mark.rate
+        if mark.number is None:
+            self._served("").serve(0)
+        else:
+            self._receipts.publish(Receipt(number=mark.number, forecasts=self._forecasts).to_message())
+            self._forecasts = 0
+
+    def _follow_forecasts(self) -> None:
+        for served in self._links.values() if self._rate else ():
+            served.serve(self._rate)
+            if served.link.latest and not served.running_out(self._rate):
+                self._tick.set_if_idle(max(served.link.latest.step / 2 / self._rate, SHORTEST_TICK))
+
+    def _served(self, name: str) -> ServedLink:
+        if name not in self._links:
+            self._links[name] = ServedLink(self, name, Link(self.model, self.settings.policy))
+        return self._links[name]
+
+    def _on_arrivals(self, arrivals: list[Arrival]) -> None:
+        deliveries = []
+        for arrival in arrivals:
+            try:
+                delivery = unpack(arrival.raw, self._signature, arrival.arrived)
+                if delivery.link and delivery.link not in self._links:
+                    self.resolve(f"{delivery.link}/beam")
+                deliveries.append(delivery)
+            except InputError as error:
+                self.complain(error)
+        oldest = time.time_ns() - int(self.settings.max_delay * SECOND)
+        self.deliver(newest_wins(deliveries, oldest, self._skipped))
+
+    def _statuses(self) -> Iterator[Status]:
+        if not self._links:
+            yield Status.of(False, self.problems, {"model": self.model.name})
+        for name, served in self._links.items():
+            status = served.status(self.problems, PERIOD)
+            if self._skipped[name]:
+                status.values["frames skipped under overload"] = self._skipped[name]
+            yield status
