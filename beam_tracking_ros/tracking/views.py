@@ -10,6 +10,7 @@ from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.readings import CoordinateMatrix, VoxelMatrix
 from beam_tracking_ros.sensing.site import Grid
 from beam_tracking_ros.sensing.voxels import BASE_STATION, VEHICLE
+from beam_tracking_ros.tracking.sensor_views import SENSOR_VIEWS
 
 # The strip runs from a little behind the vehicle (0) to a little behind the base station (1).
 _ALONG = np.linspace(-0.15, 1.1, 48, dtype=np.float32)
@@ -80,4 +81,5 @@ VIEWS = {
     "coordinates": View(("objects", "coordinates", "lidar"), lambda frame: frame.coordinates),
     "voxel_strip": View(("lidar", "voxels"), _voxel_strip),
     "coordinate_strip": View(("objects", "coordinates", "lidar"), _coordinate_strip),
+    **{name: View((sensor,), make, np.uint8) for name, (sensor, make) in SENSOR_VIEWS.items()},
 }
