@@ -1,10 +1,49 @@
 """`run`, `demo` and `animate`."""
 
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from beam_tracking_ros.api.options import PathLike, as_model, as_site
+from beam_tracking_ros.api.prediction import forecasts
+from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.common.outputs import check_writable, whole_output
+from beam_tracking_ros.evaluation.animation import Animation, Choice
+from beam_tracking_ros.evaluation.comparison import Comparison
+from beam_tracking_ros.evaluation.metrics import GOOD_LOSS, mean, true_losses
+from beam_tracking_ros.evaluation.replay import ModelSystem, codebook_of
 from beam_tracking_ros.nodes.graph import plan
+from beam_tracking_ros.nodes.messages import read_results
+from beam_tracking_ros.nodes.parameters import parameters_from
 from beam_tracking_ros.nodes.supervisor import run_processes
+from beam_tracking_ros.nodes.transport import local_environment
+from beam_tracking_ros.recordings.drives import Drive, fused, read_drives
+from beam_tracking_ros.recordings.reader import Bag
+from beam_tracking_ros.sensing.frame import Frame
+from beam_tracking_ros.sensing.fusion import Fusion
+from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.tracking.model import DEFAULT_MODEL, Model
+from beam_tracking_ros.tracking.policy import Policy
+
+
+class Outcome(NamedTuple):
+    """Over the frames after each drive's first, whose opening sweep is counted apart."""
+
+    loss_db: float | None
+    within_1_db: float | None  # share of frames
+    probes_per_frame: float
+
+
+class Demo(NamedTuple):
+    frames: int
+    beams: int
+    simulated: bool
+    outcomes: dict[str, Outcome]  # the live tracker's first, then the baselines'
+    animation: Path
+    recording: Path
 
 
 def run(
@@ -20,3 +59,109 @@ def run(
     `parameters` are the nodes', such as model, bag, rate, feedback and record; docs/ros.md lists them.
     """
     return run_processes(plan(parameters, namespace, split, markers, rviz, remaps))
+
+
+def demo(
+    out: PathLike, bag: PathLike = "demo", model: PathLike = DEFAULT_MODEL, overwrite: bool = False
+) -> Demo:
+    """Replay a bag through the real nodes in closed loop, and score the beams that they published."""
+    animation, recording = Path(out) / "demo.gif", Path(out) / "recording"
+    for path in (animation, recording):
+        check_writable(path, overwrite)
+    parameters = {"bag": str(bag), "model": str(model), "rate": 0, "delay": 0}
+    processes = plan(parameters | {"record": str(recording), "overwrite": overwrite}, f"demo_{os.getpid()}")
+    loaded = as_model(model)
+    drives = read_drives(parameters_from(parameters).bag_path, fallback=loaded.card.site)
+    if not any(drive.swept[1:].any() for drive in drives):
+        raise InputError(f"{bag} has no sweeps to score against: use `beamtrack run` for it")
+    if status := run_processes(processes, local_environment()):
+        raise InputError(f"the nodes stopped with status {status}: see their messages above")
+
+    choices = [Choice(beam, forecast.probes) for forecast, beam in read_results(recording)]
+    ends = np.cumsum([len(drive) for drive in drives])
+    if len(choices) != ends[-1]:
+        raise InputError(f"the tracker served {len(choices)} of {ends[-1]} frames: see its messages above")
+    by_drive = [choices[end - len(drive) : end] for drive, end in zip(drives, ends, strict=True)]
+    longest = max(range(len(drives)), key=lambda index: len(drives[index]))
+    with whole_output(animation, overwrite) as draft:
+        _draw(drives[longest], by_drive[longest], loaded, draft)
+    outcomes = {f"live: {Path(loaded.name).name}, adaptive": _outcome(drives, by_drive)}
+    outcomes |= _baselines(drives, loaded)
+    simulated = any(drive.site.simulated for drive in drives)
+    return Demo(len(choices), drives[0].powers.shape[1], simulated, outcomes, animation, recording)
+
+
+def animate(
+    bag: PathLike,
+    out: PathLike,
+    model: PathLike | Model = DEFAULT_MODEL,
+    feedback: str = "adaptive",
+    drive: int | None = None,
+    site: PathLike | Site | None = None,
+    topics: dict[str, str] | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write a GIF of one drive, by default the longest, as a model tracks it. It needs no ROS."""
+    check_writable(Path(out), overwrite)
+    model, site = as_model(model), as_site(site)
+    drives = read_drives(bag, (), site, model.card.site, topics)
+    chosen = max((each for each in drives if drive in (None, each.number)), key=len, default=None)
+    if chosen is None:
+        raise InputError(
+            f"{bag} has no drive {drive}: they run from {drives[0].number} to {drives[-1].number}"
+        )
+    choices = {
+        forecast.stamp: Choice(
+            int(forecast.beams[0, 0]) if served is None else served, np.flatnonzero(forecast.probes)
+        )
+        for forecast, served in forecasts(
+            bag, model, feedback, drives=[chosen.number], site=site, topics=topics
+        )
+    }
+    with whole_output(Path(out), overwrite) as draft:
+        _draw(
+            chosen, [choices[stamp] for stamp in chosen.stamps.tolist()], model, draft, feedback, site, topics
+        )
+    return Path(out)
+
+
+def _draw(
+    drive: Drive,
+    choices: Sequence[Choice],
+    model: Model,
+    out: Path,
+    feedback: str = "adaptive",
+    site: Site | None = None,
+    topics: dict[str, str] | None = None,
+) -> None:
+    codebook = codebook_of(drive, model)
+    kind = "simulated" if drive.site.simulated else "recorded"
+    title = f"A {kind} drive: model {Path(model.name).name}, feedback {feedback}"
+    animation = Animation(drive, choices, codebook, model.senser(drive.site, codebook).array_yaw, title)
+    with Bag(drive.bag, topics) as bag:
+        animation.write(
+            out, (each for each in fused(bag, Fusion(site, model.card.site)) if isinstance(each, Frame))
+        )
+
+
+def _outcome(drives: Sequence[Drive], by_drive: Sequence[Sequence[Choice]]) -> Outcome:
+    losses = np.concatenate(
+        [
+            true_losses(drive)[np.arange(len(drive)), [choice.served for choice in choices]][1:]
+            for drive, choices in zip(drives, by_drive, strict=True)
+        ]
+    )
+    probes = [len(choice.probes) for choices in by_drive for choice in choices[1:]]
+    return Outcome(
+        mean(losses), mean((losses[np.isfinite(losses)] <= GOOD_LOSS) * 1.0), float(np.mean(probes))
+    )
+
+
+def _baselines(drives: Sequence[Drive], model: Model) -> dict[str, Outcome]:
+    scores = Comparison(model, ModelSystem(model).step(drives), drives).baselines(Policy())
+    return {
+        name: Outcome(
+            each["horizons"][0]["loss_db"], each["link"]["within_1_db"], each["link"]["probes_per_frame"]
+        )
+        for name, each in scores.items()
+    }

@@ -30,10 +30,11 @@ class FusionStatus:
         self._last_sign: dict[str, float] = {}  # by large input: when it last spoke, or had no publisher
 
     def count(self, frame: Frame) -> None:
-        self._frame = frame
+        before, self._frame = self._frame, frame
         self.counts.totals[FRAMES] += 1
         for problem in frame.problems:
-            self._node.complain(problem)
+            if frame.index or (before and problem in before.problems):  # a first frame has no track yet
+                self._node.complain(problem)
 
     def __call__(self) -> list[Status]:
         rates = self.counts.take()
@@ -47,7 +48,8 @@ class FusionStatus:
         status = Status.of(working, self._node.problems, self._values(rates))
         if not working and not self._node.problems:
             waiting = self._waiting_for()
-            self._node.complain(waiting, lasting=False)
+            if not self._node.settings.bag:  # the player speaks for itself
+                self._node.complain(waiting, lasting=False)
             status = status._replace(level=WARN, message=waiting)
         return [status]
 

@@ -112,8 +112,7 @@ class Intake:
         deliveries = []
         for match in matches:
             for reading in match:
-                deliveries += self._fuse("", reading, received, arrived, hold=True)
-            deliveries += self.flush()
+                deliveries += self._fuse("", reading, received, arrived, hold=reading is not match[-1])
         return deliveries
 
     def _fuse(

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from rclpy.duration import Duration
 from std_srvs.srv import Trigger
 
 from beam_tracking_ros.common.errors import InputError
@@ -78,10 +79,17 @@ class PlayerNode(BaseNode):
 
     def finish(self) -> None:
         self.bag.close()
+        for publisher in self.outputs.values():
+            publisher.wait_for_all_acked(Duration(nanoseconds=SECOND // 10))
 
     def until(self, condition: Callable[[], bool]) -> Script:
         while not condition():
             yield LOOK_AGAIN
+
+    def sleep(self, seconds: float) -> Script:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            yield left
 
     def send_cue(self, steps: Sequence[Step]) -> None:
         if self._whole:
@@ -109,8 +117,8 @@ class PlayerNode(BaseNode):
         settings = self.settings
         if self._whole:
             yield from self._meet_pipeline()
-        start = time.monotonic() + settings.delay
-        yield from self.until(lambda: time.monotonic() >= start and not self.paused)
+        yield from self.sleep(settings.delay)
+        yield from self.until(lambda: not self.paused)
         self.get_logger().info(
             f"playing {self.bag.path} " + (f"at rate {settings.rate:g}" if settings.rate else "in lockstep")
         )

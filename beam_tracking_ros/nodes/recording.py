@@ -20,14 +20,14 @@ class Recorder:
         self._site_pending = overrides != Site()
         self._queue: queue.Queue[tuple[str, str, bytes, int] | None] = queue.Queue(QUEUED_MESSAGES)
         self.failure: OSError | None = None
-        self.time = 0  # of the last message, ns
+        self.time = 0  # the latest of any message, ns
         self._writer = threading.Thread(target=self._write_queued, name="recording", daemon=True)
         self._writer.start()
 
     def write(self, link: str, topic: str, msgtype: str, raw: bytes, time: int) -> None:
         if self._site_pending:
             self.write_site("", Site(), time)
-        self.time = time
+        self.time = max(self.time, time)
         self._queue.put((f"{link}/{topic}", msgtype, raw, time))
 
     def write_site(self, link: str, announced: Site, time: int) -> None:

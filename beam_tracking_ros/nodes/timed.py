@@ -35,20 +35,22 @@ class Timed:
         player, last = self._player, None
         follows = player.settings.clock == "follow"
         for bag_time, group in groupby(player.bag.messages(), attrgetter("time")):
-            if follows:
-                if not (yield from self._clock_reaches(bag_time, last)):
-                    return
-            else:
+            if not follows:
                 yield from self._wait(bag_time, last)
+            elif not (yield from self._clock_reaches(bag_time, last)):
+                return
+            elif last is None and player.clock_time - bag_time > DRIVE_GAP:
+                continue  # it has joined late
             last = bag_time
             player.tell_time(bag_time)
-            if not follows or player.clock_time - bag_time < DRIVE_GAP:  # else it has joined late
-                self._publish(list(group))
+            self._publish(list(group))
         yield from player.until(lambda: not (player.radio and player.radio.busy))
         player.tell_time(last or 0, always=True)
-        if follows and player.settings.loop:
-            yield from player.until(lambda: player.clock_time < (last or 0))
-        yield GAP_PLAYED
+        if not follows:
+            yield from player.sleep(GAP_PLAYED)
+        elif player.settings.loop:
+            end = player.clock_time
+            yield from player.until(lambda: player.clock_time < end)
 
     def _wait(self, bag_time: int, last: int | None) -> "Script":
         player, now = self._player, time.monotonic()

@@ -1,35 +1,34 @@
 """`beamtrack run`, `demo` and `animate`."""
 
 import json
+from itertools import count
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Option
 
+from beam_tracking_ros.cli import options
 from beam_tracking_ros.common.errors import InputError
 
 app = typer.Typer()
 
-MODEL_HELP = "A model file; canyon (the default), roundabout or roadside; or none."
-FEEDBACK_HELP = "none, best, sweep, probe:K or adaptive (the default)."
-Topics = Annotated[
-    list[str] | None, Option("--topic", metavar="INPUT=TOPIC", help="The topic for an input. Repeatable.")
-]
-
 
 @app.command()
 def run(
-    model: Annotated[str | None, Option(help=MODEL_HELP)] = None,
+    model: Annotated[str | None, Option(help=f"{options.MODEL_HELP} Default: canyon.")] = None,
     bag: Annotated[str | None, Option(help="Replay this, or demo. Default: listen on live topics.")] = None,
     rate: Annotated[float | None, Option(help="Times real time; 0 replays in lockstep. Default: 1.")] = None,
-    feedback: Annotated[str | None, Option(help=FEEDBACK_HELP)] = None,
+    feedback: Annotated[
+        str | None, Option(help="none, best, sweep, probe:K or adaptive (the default).")
+    ] = None,
     record: Annotated[str | None, Option(metavar="BAG", help="Record the inputs and the results.")] = None,
     params: Annotated[str | None, Option(metavar="YAML", help="A parameter file.")] = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Set a parameter, such as lead_time=0.01. Repeatable."),
     ] = None,
-    topics: Topics = None,
+    topic: options.Topics = None,
     namespace: Annotated[str, Option(help="The link's namespace.")] = "",
     remaps: Annotated[
         list[str] | None, Option("--remap", metavar="FROM:=TO", help="Remap a topic. Repeatable.")
@@ -42,24 +41,78 @@ def run(
     dry_run: Annotated[bool, Option("--dry-run", help="Check, and print the processes as JSON.")] = False,
 ) -> None:
     """Run the ROS 2 nodes on live topics or on a bag: the graph of tracker.launch.py."""
-    from beam_tracking_ros.api import running
     from beam_tracking_ros.nodes.graph import plan
+    from beam_tracking_ros.nodes.supervisor import run_processes
     from beam_tracking_ros.recordings.matching import parse_topic_options
 
-    options = {"model": model, "bag": bag, "rate": rate, "feedback": feedback, "record": record}
-    options |= {"params": params, "loop": loop or None, "overwrite": overwrite or None}
+    chosen = {"model": model, "bag": bag, "rate": rate, "feedback": feedback, "record": record}
+    chosen |= {"params": params, "loop": loop or None, "overwrite": overwrite or None}
     parameters: dict[str, Any] = dict(map(_setting, settings or ()))
-    parameters |= {name: value for name, value in options.items() if value is not None}
-    parameters["topics"] = parse_topic_options(topics)
-    graph = (parameters, namespace, split, markers, rviz, remaps or ())
+    parameters |= {name: value for name, value in chosen.items() if value is not None}
+    parameters["topics"] = parse_topic_options(topic)
+    processes = plan(parameters, namespace, split, markers, rviz, remaps or ())
     if dry_run:
-        print(json.dumps([process._asdict() for process in plan(*graph)], indent=2))
+        print(json.dumps([process._asdict() for process in processes], indent=2))
         return
     try:
-        status = running.run(*graph)
+        status = run_processes(processes)
     except KeyboardInterrupt:  # the usual way to end a live run
         status = 0
     raise typer.Exit(status)
+
+
+@app.command()
+def demo(
+    out: Annotated[
+        Path | None, Option(help="The folder for the results. Default: a new one in out/.")
+    ] = None,
+    bag: Annotated[str, Option(help="Another bag with sweeps.")] = "demo",
+    model: options.Model = "canyon",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Replay the demo drive through the real nodes, print the result and make an animation."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from beam_tracking_ros.api import running
+    from beam_tracking_ros.evaluation.summary import number, percent
+
+    folders = (Path("out", f"demo-{run}" if run > 1 else "demo") for run in count(1))
+    result = running.demo(
+        out or next(f for f in folders if overwrite or not f.exists()), bag, model, overwrite
+    )
+    figures = ("loss dB", "within 1 dB %", "probes a frame", "measurements saved %")
+    table = Table(
+        "", *(Column(name, justify="right") for name in figures), box=box.SIMPLE_HEAD, pad_edge=False
+    )
+    for name, (loss, within, probes) in result.outcomes.items():
+        table.add_row(
+            name, number(loss), percent(within), number(probes, 2), percent(1 - probes / result.beams)
+        )
+    print(f"\n{result.frames} {'simulated' if result.simulated else 'recorded'} frames, {result.beams} beams")
+    Console(markup=False, highlight=False, emoji=False, width=100).print(table)
+    print("Loss is against each frame's best beam. A drive's opening sweep is not counted.")
+    print(f"Animation: {result.animation}\nRecording: {result.recording}")
+
+
+@app.command()
+def animate(
+    bag: options.Bag,
+    out: Annotated[Path, Option(help="The GIF to write.")],
+    model: options.Model = "canyon",
+    feedback: options.Feedback = "adaptive",
+    drive: Annotated[int | None, Option(help="The drive's number. Default: the longest.")] = None,
+    params: options.Params = None,
+    topic: options.Topics = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Make the demo's animation of cloud, vehicle and beams from any bag."""
+    from beam_tracking_ros.api import running
+    from beam_tracking_ros.recordings.matching import parse_topic_options
+
+    running.animate(bag, out, model, feedback, drive, params, parse_topic_options(topic), overwrite)
+    print(f"Wrote {out}")
 
 
 def _setting(text: str) -> tuple[str, Any]:

@@ -1,0 +1,181 @@
+"""A GIF of one drive: cloud, vehicle and beams from above, beside the beams over time."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Polygon
+from PIL import Image
+
+from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.recordings.drives import Drive
+from beam_tracking_ros.sensing.coordinates import RECEIVER_SIZE
+from beam_tracking_ros.sensing.frame import Frame
+from beam_tracking_ros.sensing.poses import beam_direction, placed_points
+from beam_tracking_ros.sensing.readings import SECOND, Cloud
+from beam_tracking_ros.sensing.voxels import GROUND_CLEARANCE
+from beam_tracking_ros.tracking.losses import losses_of
+
+MOST_PICTURES, MOST_POINTS = 150, 12_000
+SHORTEST_PICTURE, LONGEST_PICTURE = 60, 200  # ms
+SHOWN_LOSS = 20.0  # dB under the best beam at which the power map turns black
+BACKGROUND, INK, CLOUD = "#14161c", "#e8e8e8", "#7c8596"
+VEHICLE, PROBED, SERVED, BEST = "#3d9bff", "#ffc233", "#35e06a", "#ff5ad9"
+
+
+class Choice(NamedTuple):
+    """What the tracker did in one frame."""
+
+    served: int
+    probes: np.ndarray  # beam indices
+
+
+@dataclass
+class Animation:
+    drive: Drive
+    choices: Sequence[Choice]  # one a frame
+    codebook: Codebook
+    array_yaw: float | None  # None: beams are not drawn in the scene
+    title: str
+
+    def write(self, out: Path, frames: Iterable[Frame]) -> None:
+        """`frames` are the bag's, of all its drives."""
+        every = math.ceil(len(self.drive) / MOST_PICTURES)
+        clouds = self._clouds(frames, every)
+        self._lay_out(list(clouds.values()))
+        canvas = FigureCanvasAgg(self._figure)
+        canvas.draw()
+        still = canvas.copy_from_bbox(self._figure.bbox)
+        pictures = []
+        for index in range(0, len(self.drive), every):
+            canvas.restore_region(still)
+            self._show(index, clouds.get(index, np.zeros((0, 2))))
+            for artist in self._moving:
+                self._figure.draw_artist(artist)
+            pictures.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+        # One palette for all, so that the GIF stores only what changes.
+        palette = pictures[-1].quantize(128, Image.Quantize.MAXCOVERAGE)
+        first, *rest = (each.quantize(palette=palette, dither=Image.Dither.NONE) for each in pictures)
+        duration = np.clip(1000 * self._times[-1] / len(pictures), SHORTEST_PICTURE, LONGEST_PICTURE)
+        first.save(out, "GIF", save_all=True, append_images=rest, duration=int(duration), loop=0)
+
+    def _clouds(self, frames: Iterable[Frame], every: int) -> dict[int, np.ndarray]:
+        """(n, 2) east and north of the returns above the road, by frame."""
+        clouds = {}
+        for frame in frames:
+            if frame.drive != self.drive.number:
+                continue
+            cloud, pose = frame.reading(Cloud), frame.poses.get("lidar")
+            if frame.index % every == 0 and cloud is not None and pose is not None:
+                points = placed_points(cloud.points, pose, MOST_POINTS)
+                road = -math.inf if frame.site.ground_z is None else frame.site.ground_z + GROUND_CLEARANCE
+                clouds[frame.index] = points[points[:, 2] > road, :2]
+            if frame.index == len(self.drive) - 1:
+                break
+        return clouds
+
+    def _lay_out(self, clouds: list[np.ndarray]) -> None:
+        self._figure = figure = Figure((9.6, 4.8), dpi=100, facecolor=BACKGROUND)
+        scene, chart = figure.add_axes((0.06, 0.11, 0.44, 0.72)), figure.add_axes((0.57, 0.11, 0.41, 0.72))
+        by_angle = "beam, by angle" if self.codebook.beam_angles is not None else "beam"
+        for axes, across, up in (
+            (scene, "east (m)", "north (m)"),
+            (chart, "time (s); lighter is more recorded power", by_angle),
+        ):
+            axes.set_facecolor(BACKGROUND)
+            axes.set_xlabel(across, color=INK)
+            axes.set_ylabel(up, color=INK)
+            axes.tick_params(colors=INK, labelsize=8)
+            axes.spines[:].set_color(CLOUD)
+        figure.text(0.06, 0.94, self.title, color=INK, size=12, weight="bold")
+        self._caption = figure.text(0.06, 0.86, "", color=INK, size=10, family="monospace")
+        self._lay_out_scene(scene, clouds)
+        self._lay_out_chart(chart)
+        self._moving = [self._cloud, self._trail, *self._rays.values(), self._car, self._caption]
+        self._moving += [self._probe_dots, self._served_line, self._cursor]
+        for artist in self._moving:
+            artist.set_animated(True)
+
+    def _lay_out_scene(self, scene: Axes, clouds: list[np.ndarray]) -> None:
+        track = self.drive.motion[:, :2]
+        shown = [np.zeros((1, 2)), track[np.isfinite(track[:, 0])]]
+        shown += [np.percentile(cloud, [15, 85], axis=0) for cloud in clouds[:1] if len(cloud)]
+        low, high = np.concatenate(shown).min(axis=0), np.concatenate(shown).max(axis=0)
+        box = scene.get_window_extent().size
+        half = 0.55 * np.max((high - low + 6) / box) * box  # metres are as long across as up
+        scene.set_xlim((low[0] + high[0]) / 2 + np.array([-half[0], half[0]]))
+        scene.set_ylim((low[1] + high[1]) / 2 + np.array([-half[1], half[1]]))
+        scene.plot(0, 0, "^", color=INK, markersize=9)
+        (self._cloud,) = scene.plot([], [], ".", color=CLOUD, markersize=2, markeredgewidth=0)
+        (self._trail,) = scene.plot([], [], color=VEHICLE, linewidth=1)
+        self._car = scene.add_patch(Polygon(np.zeros((4, 2)), color=VEHICLE))
+        self._rays = {
+            colour: scene.add_collection(LineCollection([], colors=colour, linewidths=width), autolim=False)
+            for colour, width in ((PROBED, 0.7), (SERVED, 3.0), (BEST, 1.0))
+        }
+
+    def _lay_out_chart(self, chart: Axes) -> None:
+        drive, ranks = self.drive, self.codebook.ranks
+        self._times = (drive.stamps - drive.stamps[0]) / SECOND
+        self._losses = (
+            losses_of(drive.powers) if drive.powers.size else np.full((len(drive), len(ranks)), np.nan)
+        )
+        by_rank = self._losses[:, np.argsort(ranks, kind="stable")].reshape(
+            len(drive), self.codebook.beams, -1
+        )
+        reach = min(SHOWN_LOSS, np.fmax(np.fmax.reduce(self._losses, axis=None), 1))
+        shade = -np.nan_to_num(np.fmin.reduce(by_rank, axis=2), nan=reach).T
+        chart.pcolormesh(
+            self._times, np.arange(self.codebook.beams), shade, cmap="gray", vmin=-reach, vmax=0.4 * reach
+        )
+        (self._probe_dots,) = chart.plot([], [], ".", color=PROBED, markersize=3)
+        (self._served_line,) = chart.plot([], [], "_", color=SERVED, markersize=3, markeredgewidth=1.5)
+        self._cursor = chart.axvline(0, color=INK, linewidth=0.6)
+        keys = {"probed": PROBED, "served": SERVED, "best in the recording": BEST}
+        chart.legend(
+            [Line2D([], [], color=colour, linewidth=3) for colour in keys.values()], list(keys),
+            loc="lower right", bbox_to_anchor=(1.02, 1.0), ncol=3, frameon=False, labelcolor=INK, fontsize=9,
+        )  # fmt: skip
+        counts = [len(choice.probes) for choice in self.choices]
+        self._probes_until = np.cumsum(counts)
+        self._probed = np.repeat(self._times, counts), ranks[np.concatenate([c.probes for c in self.choices])]
+        self._served = ranks[[choice.served for choice in self.choices]]
+
+    def _show(self, index: int, cloud: np.ndarray) -> None:
+        motion, (served, probes) = self.drive.motion[index], self.choices[index]
+        self._cloud.set_data(*cloud.T)
+        self._trail.set_data(*self.drive.motion[: index + 1, :2].T)
+        corners = np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j]) / 2
+        outline = corners.real * RECEIVER_SIZE[0] + 1j * corners.imag * RECEIVER_SIZE[1]
+        outline = outline * np.exp(1j * np.nan_to_num(motion[5])) + complex(*motion[:2])
+        self._car.set_xy(np.column_stack([outline.real, outline.imag]))
+        best = [beam for beam in [self.drive.best[index]] if beam >= 0]
+        for colour, beams, share in ((PROBED, probes, 0.6), (SERVED, [served], 1.0), (BEST, best, 1.15)):
+            self._rays[colour].set_segments(self._segments(motion, beams, share))
+        self._probe_dots.set_data(*(each[: self._probes_until[index]] for each in self._probed))
+        self._served_line.set_data(self._times[: index + 1], self._served[: index + 1])
+        self._cursor.set_xdata([self._times[index]] * 2)
+        loss = self._losses[index, served]
+        self._caption.set_text(
+            f"beam {served:3d}  probes {len(probes):2d}/{self.codebook.size}"
+            + (f"  loss {loss:4.1f} dB" if self.drive.swept[index] and np.isfinite(loss) else "")
+        )
+
+    def _segments(self, motion: np.ndarray, beams: Iterable[int], share: float) -> list[np.ndarray]:
+        angles, on_vehicle = self.codebook.beam_angles, bool(self.drive.site.array_on_vehicle)
+        if angles is None or self.array_yaw is None or np.isnan(motion[5 if on_vehicle else 0] + motion[0]):
+            return []
+        origin, link = (motion[:2], -motion[:3]) if on_vehicle else (np.zeros(2), motion[:3])
+        broadside, reach = self.array_yaw + (motion[5] if on_vehicle else 0), share * np.linalg.norm(link)
+        ends = (
+            beam_direction(angles[beam // self.codebook.receive_beams], broadside, link) for beam in beams
+        )
+        return [np.array([origin, origin + reach * end[:2]]) for end in ends]
