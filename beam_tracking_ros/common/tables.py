@@ -37,6 +37,8 @@ class Table:
     def __init__(self, path: Path, is_known: Callable[[str], bool], example: str) -> None:
         self.path = path
         text = read_text(path)
+        if "\0" in text:
+            raise InputError(f"{path}: the file is damaged, or is not UTF-8 text: save it as UTF-8 CSV")
         header_line, separator, header = self._find_header(text, is_known, example)
         self.columns = [name for name in header if name]
         for name in self.columns:
@@ -44,7 +46,8 @@ class Table:
                 raise InputError(f"{path}, line {header_line}: there are two columns '{name}': keep one")
         self.rows: list[Row] = []
         for line, cells in self._split(text, separator):
-            if line <= header_line or not any(cells) or cells[0].startswith("#"):
+            # A comment starts with "# "; #REF! and #### are a spreadsheet's broken cells.
+            if line <= header_line or not any(cells) or cells[0].partition(" ")[0] == "#":
                 continue
             if column_name(cells[0]) == header[0] and list(map(column_name, cells)) == header:
                 continue  # files joined end to end repeat their header
@@ -126,7 +129,7 @@ class Row:
         text = self.text(column).replace("\N{MINUS SIGN}", "-")
         value = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
         if not math.isfinite(value):
-            raise self.fault(column, "not a number: write it like -1234.5")
+            raise self.fault(column, "not a number like -1234.5: correct the cell, or delete the row")
         if _MAYBE_THOUSANDS.fullmatch(text) and text[-4] not in (self.table.decimal_marks or "."):
             raise self.fault(column, "which may have a thousands separator: save numbers without one")
         return value

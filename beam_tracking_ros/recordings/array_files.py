@@ -19,6 +19,7 @@ _DAMAGE = (
     ValueError,
     TypeError,
     LookupError,
+    OverflowError,
     EOFError,
     OSError,
     SyntaxError,
@@ -69,11 +70,9 @@ class StoredArray:
                 raise
 
     def _read_header(self) -> None:
-        npy = np.lib.format
-        read = (
-            npy.read_array_header_1_0 if npy.read_magic(self._file) == (1, 0) else npy.read_array_header_2_0
-        )
-        self.shape, self._by_columns, self._dtype = read(self._file)
+        if np.lib.format.read_magic(self._file) != (1, 0):  # later versions are for structured arrays
+            raise InputError("it is not a plain array as numpy.save writes it")
+        self.shape, self._by_columns, self._dtype = np.lib.format.read_array_header_1_0(self._file)
         if self._dtype.kind not in "biufc" or min(self.shape, default=-1) < 0:
             raise InputError("it is not an array of numbers")
         self._start = self._file.tell()

@@ -55,8 +55,10 @@ def _from_table(path: Path) -> Codebook:
 def _from_values(path: Path, values: Any) -> Codebook:
     if isinstance(values, dict) and set(values) == {"beams"} and isinstance(values["beams"], list):
         values = values["beams"]
-    if not isinstance(values, list):
+    if isinstance(values, dict):
         return validated(Codebook, values, path)
+    if not values or not isinstance(values, list):
+        raise InputError(f"{path}: it holds no codebook: list the beams like - {{beam: 0, angle_deg: -45}}")
     beams, angle_names = [], set()
     for place, entry in enumerate(values, 1):
         fields = (

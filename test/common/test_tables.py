@@ -13,7 +13,7 @@ def values(tmp_path, text):
 @pytest.mark.parametrize(
     "text",
     [
-        "row_id,x\n1,0.5\n2,-1.125\n",
+        "row_id,x\n1,0.5\n# a remark, with a comma\n2,-1.125\n",
         "\ufeffRow ID;X\r\n1;0,5\r\n2;-1,125",
         'row_id,x\r"1","0,5"\r"2","-1,125"\r',
         "Positions, x\n\n\tx\trow_id\n\t5e-1\t1.0\n\t\t\n\t\N{MINUS SIGN}1.125\t2\n",
@@ -38,6 +38,8 @@ def test_a_table_saved_another_way_gives_the_same_values(tmp_path, text):
         ("row_id,x,X\n1,2,3\n", "two columns 'x'"),
         ("row_id,y\n1,2\n", "no column 'x'"),
         ("1,2\n", "no header row"),
+        ("row_id,x\n#REF!,1\n", "line 2: row_id is '#REF!'"),
+        ("row_id,x\n1,\0\n", "damaged"),
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_line(tmp_path, text, cause):

@@ -256,7 +256,12 @@ def test_a_matrix_has_rows_x_columns_y_and_channels_z():
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("{", "not JSON"), ("[" * 9999, "not JSON"), ('{"episod": 1}', "did you mean 'episode'")],
+    [
+        ("{", "not JSON"),
+        pytest.param("[" * 9999, "not JSON", id="deep"),
+        pytest.param('{"episode": ' + "9" * 400 + "}", "not JSON", id="huge"),
+        ('{"episod": 1}', "did you mean 'episode'"),
+    ],
 )
 def test_a_bad_site_names_its_fault(text, cause):
     with pytest.raises(InputError, match=cause):

@@ -119,6 +119,9 @@ def test_a_scan_is_read_whole_or_refused(tmp_path, name, write):
     path.write_bytes(whole.replace(b" 10\n", b" 2000000000\n"))
     with pytest.raises(InputError, match="over the limit"):
         read_scan(path)
+    path.write_bytes(whole.replace(b" 10\n", b" " + b"9" * 400 + b"\n"))
+    with pytest.raises(InputError, match=name):
+        read_scan(path)
     assert read_scan(write(path, [])).shape == (0, 3)
 
 

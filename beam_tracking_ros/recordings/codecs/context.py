@@ -4,6 +4,8 @@ import json
 import math
 from typing import Any
 
+import numpy as np
+
 from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_YAML_BYTES
 from beam_tracking_ros.common.settings import validated
@@ -17,9 +19,9 @@ from beam_tracking_ros.sensing.site import Site
 def decode_site(message: Any) -> Site:
     check_limit("characters of JSON", len(message.data), MAX_YAML_BYTES)
     try:
-        values = json.loads(message.data)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"the text is not JSON ({error})") from None
+        values = json.loads(message.data, parse_int=lambda digits: int(np.int64(digits)))
+    except (ValueError, RecursionError, OverflowError) as error:
+        raise InputError(f"the text is not JSON of a site ({error})") from None
     return validated(Site, values, "")
 
 

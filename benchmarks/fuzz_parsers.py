@@ -1,0 +1,166 @@
+"""Feed mutated files and messages to the parsers written here. Anything but an InputError is a finding.
+
+python benchmarks/fuzz_parsers.py [SECONDS] [SEED]
+"""
+
+import logging
+import random
+import resource
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from beam_tracking_ros.api.conversion import convert, inspect
+from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.common.yaml_files import read_yaml
+from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.recordings.array_files import read_array
+from beam_tracking_ros.recordings.codebook_files import read_codebook
+from beam_tracking_ros.recordings.codecs import decode, encode
+from beam_tracking_ros.recordings.insite_paths import read_insite_paths
+from beam_tracking_ros.recordings.scans import checked_point_count
+from beam_tracking_ros.recordings.topics import LASER_SCAN_TYPE, LIDAR
+from beam_tracking_ros.recordings.writer import BagWriter
+from beam_tracking_ros.sensing import readings
+from beam_tracking_ros.sensing.site import Site
+
+Target = tuple[str, bytes, Callable[[bytes], object]]  # name, a valid input, the parser
+MEMORY_CAP = 2 << 30  # bytes of address space, so that a runaway allocation shows as a finding
+TOKENS = [
+    *(b"\xff" * 4, b"\0" * 4, b"\xff\xff\xff\x7f", b"\0\0\x80\x7f", b"\0\0\0\0\0\0\xf0\x7f"),
+    *b"\" ' , ; - . / \\ [ { & * ! # : 0 -1 nan 1e999 <<: !!binary !!set !!timestamp".split(),
+    *(b"\n", b"\t", b" ", b"9" * 30, b"9" * 400),
+]
+POINTS = np.ones((3, 3), np.float32)
+PIXELS = np.ones((4, 4, 3), np.uint8)
+READINGS = [
+    Site(episode=1, codebook=Codebook(kind="listed", beams=2, angles=(0.1, 0.2))),
+    readings.DriveNumber(1),
+    readings.StaticTransforms((readings.Transform("base_link", "lidar", (1, 2, 3), (0, 0, 0, 1)),)),
+    readings.Cloud(1, "lidar", POINTS),
+    readings.Fix(2, 48.0, 11.0, 0.0),
+    readings.Heading(3, 1.0),
+    readings.Boxes(4, "site", POINTS, POINTS, POINTS[0]),
+    readings.Picture(5, "camera", PIXELS),
+    *(readings.Picture(6, "camera", cv2.imencode(kind, PIXELS)[1].tobytes()) for kind in (".jpg", ".png")),
+    readings.RadarCube(7, "radar", POINTS * 1j),
+    readings.RadarPoints(8, "radar", POINTS, POINTS[0], POINTS[0]),
+    readings.Report(9, POINTS[0]),
+    readings.VoxelMatrix(10, np.zeros((2, 2, 2), np.int8)),
+]
+INDEX = "".join(f"{n},p_{n}.txt,g_{n}.txt,g_1.txt,3,1,['16-45-0{n}-799']\n" for n in (1, 2))
+TEXTS: dict[str, tuple[str, Callable[[Path], object]]] = {
+    "a.yaml": ("a: &a {b: [1, 2e3, 'x']}\nc:\n  <<: *a\n  d: |\n    text\n", read_yaml),
+    "beams.yaml": ("beams:\n- {id: 1, angle_deg: -45}\n- {id: 0, angle_deg: 22.5}\n", read_codebook),
+    "beams.csv": ("beam;angle (deg)\n1;0,5\n0;2\n", read_codebook),
+    "a.p2m": ("1\n1 1\n-90 1e-7 0\n1 0 -90 1e-7 90 180 90 0\nTx-Rx\n0 0 0\n30 0 0\n", read_insite_paths),
+    "a.pcd": (
+        "FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH 1\nHEIGHT 1\nPOINTS 1\nDATA ascii\n1 2 3\n",
+        checked_point_count,
+    ),
+    "a.ply": (
+        "ply\nformat ascii 1.0\nelement vertex 1\nproperty float x\nend_header\n1\n",
+        checked_point_count,
+    ),
+}
+TABLES = {
+    "index.csv": (
+        "deepsense",
+        f"index,unit1_pwr,unit2_loc,unit1_loc,unit1_beam,seq_index,time_stamp\n{INDEX}",
+    ),
+    "task.csv": ("deepsense", "unit2_loc_1,unit1_pwr_1\ng_1.txt,p_1.txt\ng_2.txt,p_2.txt\n"),
+    "windows.csv": ("deepsense", "index,unit2_loc_1,unit2_loc_2,unit1_beam\n1,g_1.txt,g_2.txt,5\n"),
+    "vehicles.csv": ("raymobtime", "Val,EpisodeID,SceneID,RxID,VehicleName,x,y,z\nV,0,0,0,a,750.5,500,2\n"),
+}
+
+
+def mutate(data: bytes, chance: random.Random) -> bytes:
+    mutant = bytearray(data)
+    for _ in range(chance.choice([1, 1, 2, 4, 8])):
+        place, token, kind = chance.randrange(len(mutant) + 1), chance.choice(TOKENS), chance.random()
+        if kind < 0.4:
+            mutant[place : place + 1] = chance.randbytes(1)
+        elif kind < 0.7:
+            mutant[place : place + len(token)] = token
+        elif kind < 0.85:
+            mutant[place:place] = token
+        else:
+            del mutant[place : place + chance.choice([1, 4, 16, len(mutant)])]
+    return bytes(mutant)
+
+
+def file_target(path: Path, parse: Callable[[Path], object]) -> Target:
+    def run(data: bytes) -> object:
+        path.write_bytes(data)
+        return parse(path)
+
+    return path.name, path.read_bytes(), run
+
+
+def targets(folder: Path) -> Iterator[Target]:
+    for reading in READINGS:
+        topic, msgtype, raw = encode(reading)
+        yield topic, raw, partial(decode, topic, msgtype)
+    header, ranges = b"\0\1\0\0" + bytes(8) + b"\1\0\0\0" + bytes(4), b"\3\0\0\0" + POINTS[0].tobytes()
+    yield "scan", header + np.ones(7, "<f4").tobytes() + ranges * 2, partial(decode, LIDAR, LASER_SCAN_TYPE)
+    for name, storage, compress in (
+        ("plain", "mcap", False),
+        ("zstd", "mcap", True),
+        ("sql", "sqlite3", True),
+    ):
+        with BagWriter(folder / name, storage, compress=compress) as writer:
+            for reading in READINGS:
+                writer.write(reading)
+        yield file_target(next((folder / name).glob(f"{name}.*")), inspect)
+    for name, (text, parse) in TEXTS.items():
+        (folder / name).write_text(text)
+        yield file_target(folder / name, parse)
+    np.save(folder / "a.npy", POINTS)
+    yield file_target(folder / "a.npy", read_array)
+    np.savez_compressed(folder / "a.npz", points=POINTS)
+    yield file_target(folder / "a.npz", partial(read_array, name="points"))
+    for number in (1, 2):
+        np.savetxt(folder / f"p_{number}.txt", np.ones(64))
+        np.savetxt(folder / f"g_{number}.txt", [33.4, -111.9])
+    for name, (dataset, text) in TABLES.items():
+        (folder / name).write_text(text)
+        yield file_target(folder / name, partial(convert, dataset, bag=folder / "out", overwrite=True))
+
+
+def main(seconds: float, seed: int) -> int:
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("error", RuntimeWarning)
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
+    chance, runs, findings = random.Random(seed), Counter[str](), set()
+    with tempfile.TemporaryDirectory() as folder:
+        all_targets = list(targets(Path(folder)))
+        for name, valid, parse in all_targets:
+            parse(valid)
+            deadline = time.process_time() + seconds / len(all_targets)
+            while time.process_time() < deadline:
+                mutant = mutate(valid, chance)
+                runs[name] += 1
+                try:
+                    parse(mutant)
+                except InputError:
+                    pass
+                except Exception as error:
+                    frame = traceback.extract_tb(error.__traceback__)[-1]
+                    if (place := f"{frame.filename}:{frame.lineno}") not in findings:
+                        findings.add(place)
+                        print(f"{name}: {error!r:.200} at {place}\n  input: {mutant!r:.400}")
+    print(f"{runs.total():,} inputs to {len(runs)} parsers, {len(findings)} findings")
+    return bool(findings)
+
+
+if __name__ == "__main__":
+    sys.exit(main(float(sys.argv[1]) if sys.argv[1:] else 60, int(sys.argv[2]) if sys.argv[2:] else 0))
