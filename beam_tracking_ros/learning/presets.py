@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from torch import nn
 
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.learning import default_tracker, paper_trackers
+from beam_tracking_ros.learning import few_shot, joint_tracker, paper_few_shot, paper_trackers
+from beam_tracking_ros.learning.graphs import export_tracker
 from beam_tracking_ros.learning.loop import Trainer
 from beam_tracking_ros.learning.settings import TrainingSettings
 from beam_tracking_ros.recordings.corpus import Corpus
+from beam_tracking_ros.tracking.senses import Arrays
 
 
 @dataclass(frozen=True)
@@ -17,20 +20,20 @@ class Preset:
     views: Callable[[set[str], TrainingSettings], list[str]]  # from the sensors at hand
     build: Callable[[Corpus, TrainingSettings], dict[str, nn.Module]]  # "core", and "encoder" if any
     fit: Callable[[dict[str, nn.Module], Corpus, Trainer], None]
-    maps_sites: bool = False
-
-
-def _tracker_views(sensors: set[str], settings: TrainingSettings) -> list[str]:
-    by_sensor = {"lidar": "voxel_strip", "objects": "coordinate_strip"}
-    return [view for sensor, view in by_sensor.items() if sensor in sensors]
+    supports: Literal["none", "map", "shots"] = "none"  # of each site: many frames, or a few for each beam
+    export: Callable[[dict[str, nn.Module], Corpus], tuple[dict[str, bytes], Arrays]] = export_tracker
 
 
 _PAPER = Preset(lambda sensors, settings: [settings.matrix], paper_trackers.build, paper_trackers.fit)
 PRESETS = {
-    "tracker": Preset(_tracker_views, default_tracker.build, default_tracker.fit, maps_sites=True),
+    "tracker": Preset(joint_tracker.views, joint_tracker.build, joint_tracker.fit, "map"),
+    "few-shot": Preset(few_shot.views, few_shot.build, few_shot.fit, "map"),
     "paper-selection": _PAPER,
     "paper-tracker": _PAPER,
     "salehi": _PAPER,
+    "paper-few-shot": Preset(
+        paper_few_shot.views, paper_few_shot.build, paper_few_shot.fit, "shots", paper_few_shot.export
+    ),
 }
 
 

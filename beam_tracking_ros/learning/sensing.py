@@ -11,9 +11,9 @@ MAP_FOLDS = 10
 CHUNK = 256  # frames
 
 
-def support_frames(corpus: Corpus, site: int, limit: int, count: int) -> np.ndarray:
-    """A site's share of `limit` labelled and placed frames among the first `count`, spread evenly."""
-    usable = (corpus.site_of == site) & corpus.labelled & np.isfinite(corpus.places[:, 0])
+def support_frames(corpus: Corpus, site: int, limit: int, count: int, placed: bool = True) -> np.ndarray:
+    """A site's share of `limit` labelled, and perhaps `placed`, frames among the first `count`, spread evenly."""
+    usable = (corpus.site_of == site) & corpus.labelled & (np.isfinite(corpus.places[:, 0]) | (not placed))
     frames = np.flatnonzero(usable[:count])
     share = limit // len(corpus.sites)
     return frames if len(frames) <= share else frames[np.linspace(0, len(frames) - 1, share).astype(int)]

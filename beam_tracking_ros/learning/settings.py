@@ -10,6 +10,19 @@ from beam_tracking_ros.sensing.site import Site
 Sensor = Literal["gnss", "lidar", "objects", "camera", "radar"]
 
 
+class PaperFewShot(Settings):
+    """The defaults are the sizes of the paper's table 1."""
+
+    side: Literal[32, 64, 128, 256] = Field(256, description="pixels of each input")
+    width: int = Field(64, ge=4, le=128, multiple_of=4, description="channels of the embedding layer")
+    convolutions: int = Field(3, ge=1, le=6, description="3-D convolution modules")
+    transformers: int = Field(2, ge=0, le=6, description="Transformer stages")
+    ways: int = Field(32, ge=2, le=4096, description="beams in an episode")
+    shots: int = Field(1, ge=1, le=64, description="supports of each beam in an episode")
+    queries: int = Field(16, ge=1, le=1024, description="queries in an episode")
+    objective: Literal["mse", "cross-entropy"] = Field("mse", description="its equation 14, or 13")
+
+
 class TrainingSettings(Settings):
     preset: str = Field("tracker", description="the network")
     seed: int = Field(0, ge=0, lt=2**32)
@@ -29,3 +42,5 @@ class TrainingSettings(Settings):
         "voxels", description="input of the tracking paper's presets"
     )
     history: int = Field(3, ge=1, le=64, description="past beams that paper-tracker sees (W_b)")
+    field_of_view: float = Field(1.745, gt=0.1, lt=3, description="rad; the camera's, horizontal")
+    paper_few_shot: PaperFewShot = PaperFewShot()

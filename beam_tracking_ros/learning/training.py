@@ -13,13 +13,14 @@ from torch import nn
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.learning.calibration import calibrate
-from beam_tracking_ros.learning.export import as_network, export_graph, load_weights, weight_arrays
+from beam_tracking_ros.learning.export import load_weights, weight_arrays
 from beam_tracking_ros.learning.loop import Trainer
 from beam_tracking_ros.learning.presets import preset_named
 from beam_tracking_ros.learning.sensing import support_frames
 from beam_tracking_ros.learning.settings import TrainingSettings
 from beam_tracking_ros.learning.survey import view_shapes
 from beam_tracking_ros.learning.workers import Workers
+from beam_tracking_ros.recordings.adapting import encoded_supports
 from beam_tracking_ros.recordings.corpus import Corpus, common_codebook, median_step
 from beam_tracking_ros.recordings.drives import Drive
 from beam_tracking_ros.recordings.splits import hold_out
@@ -27,11 +28,11 @@ from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.card import ModelCard
 from beam_tracking_ros.tracking.model import Model
 from beam_tracking_ros.tracking.model_file import ModelFile
-from beam_tracking_ros.tracking.senses import Arrays, Senser
+from beam_tracking_ros.tracking.runtime import Graph
+from beam_tracking_ros.tracking.senses import Arrays
+from beam_tracking_ros.tracking.supports import shots_of_each
 
 logger = logging.getLogger(__name__)
-
-EXPORT_CHECK_FRAMES = 32
 
 
 def train_model(
@@ -80,15 +81,13 @@ def train_model(
     logger.info("Trained in %.0f s", time.monotonic() - started)
 
     # Calibration must not see its own frames in the maps; the finished model should.
-    graphs = _graphs(networks, corpus)
-    limit = settings.max_supports * preset.maps_sites
-    card = _card(corpus, trainer, start_from)
-    draft = ModelFile(card, graphs, _site_arrays(corpus, limit, corpus.fitted_count))
-    card = card.model_copy(update={"calibration": calibrate(Model(draft, "the new model"), held_out)})
-    arrays = _site_arrays(corpus, limit, len(corpus))
+    bare = ModelFile(_card(corpus, trainer, start_from), *preset.export(networks, corpus))
+    draft = replace(bare, arrays=_site_arrays(corpus, settings, bare, corpus.fitted_count))
+    card = bare.card.model_copy(update={"calibration": calibrate(Model(draft, "the new model"), held_out)})
+    arrays = _site_arrays(corpus, settings, bare, len(corpus))
     for part, network in networks.items():
         arrays |= weight_arrays(part, network)
-    return ModelFile(card, graphs, arrays)
+    return ModelFile(card, bare.graphs, arrays)
 
 
 def _continue_from(model: ModelFile, networks: dict[str, nn.Module]) -> None:
@@ -112,28 +111,17 @@ def _job(corpus: Corpus, settings: TrainingSettings, start_from: ModelFile | Non
     ).hexdigest()
 
 
-def _graphs(networks: dict[str, nn.Module], corpus: Corpus) -> dict[str, bytes]:
-    """Exports the networks, checked on real frames after a few real steps."""
-    frames = np.linspace(0, len(corpus) - 1, EXPORT_CHECK_FRAMES).astype(int)
-    encoder, core, views = networks.get("encoder"), networks["core"], corpus.views(frames)
-    graphs = {}
-    if encoder is not None:
-        graphs["encoder"] = export_graph(encoder, {"place": corpus.places[frames], **views})
-    senser = Senser(
-        corpus.step, corpus.ranked, 0.0, corpus.on_vehicle, None, encoder and as_network(encoder), True
-    )
-    inputs: Arrays = senser(corpus.motion[frames], np.full(len(frames), corpus.step), views)
-    inputs |= {"is_label": np.zeros(len(frames), np.float32), "measured": corpus.powers[frames]}
-    inputs["memory"] = np.zeros((len(frames), int(core.memory_size)), np.float32)  # type: ignore[arg-type]
-    inputs["memory"] = as_network(core)(inputs)["next_memory"]
-    inputs["measured"] = corpus.powers[np.minimum(frames + 1, len(corpus) - 1)]
-    return graphs | {"core": export_graph(core, inputs)}
-
-
-def _site_arrays(corpus: Corpus, limit: int, count: int) -> Arrays:
-    arrays = {"loss_table": corpus.table.astype(np.float16)}
-    for site in range(len(corpus.sites)):
-        arrays |= corpus.supports(site, support_frames(corpus, site, limit, count)).arrays(site)
+def _site_arrays(corpus: Corpus, settings: TrainingSettings, bare: ModelFile, count: int) -> Arrays:
+    """Each site's supports among the first `count` frames, encoded by the graphs of `bare`."""
+    kind, pointing = preset_named(settings.preset).supports, bare.arrays.get("pointing")
+    graphs = {part: Graph(graph, "the new model") for part, graph in bare.graphs.items()}
+    arrays = bare.arrays | {"loss_table": corpus.table.astype(np.float16)}
+    for site, background in enumerate(corpus.backgrounds):
+        limit = {"none": 0, "map": settings.max_supports, "shots": len(corpus) * len(corpus.sites)}[kind]
+        frames = support_frames(corpus, site, limit, count, placed=kind == "map" and pointing is None)
+        if kind == "shots":
+            frames = frames[shots_of_each(corpus.best[frames], settings.paper_few_shot.shots)]
+        arrays |= encoded_supports(corpus, site, frames, background, graphs, pointing).arrays(site)
     return arrays
 
 
@@ -148,7 +136,7 @@ def _card(corpus: Corpus, trainer: Trainer, start_from: ModelFile | None) -> Mod
         step=corpus.step,
         codebook=corpus.codebook,
         views=corpus.view_shapes,
-        uses_position=_has_position(corpus),
+        uses_position=_has_position(corpus) and preset_named(trainer.settings.preset).supports != "shots",
         site=Site(**{name: getattr(site, name) for name in kept}),
         sites=tuple(corpus.sites),
         learnt_from=tuple(dict.fromkeys([*earlier, *(drive.span for drive in corpus.drives)])),

@@ -3,6 +3,7 @@ both start here.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -11,13 +12,14 @@ from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.drives import Drive
 from beam_tracking_ros.recordings.splits import episode_of
 from beam_tracking_ros.sensing.readings import SECOND
+from beam_tracking_ros.tracking.background import BACKGROUND_FRAMES, Background, has_background
 from beam_tracking_ros.tracking.card import KnownSite
 from beam_tracking_ros.tracking.geometry import fit_array_yaw, link_place
 from beam_tracking_ros.tracking.losses import assumed_loss_table, completed_losses, fit_loss_table
 from beam_tracking_ros.tracking.model import stack_views
 from beam_tracking_ros.tracking.predictor import rank_order
 from beam_tracking_ros.tracking.senses import Arrays
-from beam_tracking_ros.tracking.supports import Supports
+from beam_tracking_ros.tracking.supports import Supports, balanced_sample
 
 SINGLE_FRAME_STEP = 0.1  # s; for data without time, where no step can be learnt
 
@@ -82,6 +84,28 @@ class Corpus:
         drives = self.drive_of[frames]
         indices = zip(drives.tolist(), (frames - self.starts[drives]).tolist(), strict=True)
         return stack_views([self.drives[drive].views(index) for drive, index in indices], self.view_shapes)
+
+    def background(self, frames: np.ndarray) -> Background:
+        """From labelled frames of one site. As many for each beam, so that a waiting car does not count."""
+        if not len(frames) or not any(map(has_background, self.view_shapes)):
+            return Background()
+        return Background.learn(self.views(frames[balanced_sample(self.best[frames], BACKGROUND_FRAMES)]))
+
+    @cached_property
+    def backgrounds(self) -> list[Background]:
+        """Each site's, from its fitted frames."""
+        frames = np.flatnonzero(self.labelled[: self.fitted_count])
+        return [self.background(frames[self.site_of[frames] == site]) for site in range(len(self.sites))]
+
+    def far_ends(self, frames: np.ndarray) -> np.ndarray:
+        """Their places; NaN where the array's broadside is unknown, and so the far end's bearing."""
+        return np.where(np.isnan(self.yaws[frames, None]), np.float32("nan"), self.places[frames])
+
+    def windows(self, frames: np.ndarray, length: int) -> np.ndarray:
+        """(frames, length) each frame last, after those before it; its drive's first stands in for earlier ones."""
+        return np.maximum(
+            frames[:, None] + np.arange(1 - length, 1), self.starts[self.drive_of[frames], None]
+        )
 
     def supports(self, site: int, frames: np.ndarray) -> Supports:
         swept = self.powers[self.swept & (self.site_of == site)]

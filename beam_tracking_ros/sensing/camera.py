@@ -37,7 +37,7 @@ def shrunk(image: np.ndarray | bytes, rows: int, columns: int) -> np.ndarray:
 
 
 def enhanced(image: np.ndarray) -> np.ndarray:
-    """A picture from (rows, columns, 3). A gamma curve lifts a dark one to mid-grey; hues stay as they are."""
+    """A picture from (rows, columns, 3). A gamma curve lifts a dark one to mid-grey, and keeps its hues."""
     channels = np.ascontiguousarray(image.transpose(2, 0, 1))
     brightness = channels.max(axis=0)
     mean = np.clip(brightness.mean() / 255, 0.01, TARGET_BRIGHTNESS)
@@ -47,7 +47,7 @@ def enhanced(image: np.ndarray) -> np.ndarray:
 
 
 def learn_backdrops(pictures: np.ndarray) -> np.ndarray:
-    """(lightings, 4, rows, columns): the empty scene under each lighting, and how far each pixel may stray."""
+    """(lightings, 4, rows, columns): the empty scene under each lighting, and how far a pixel may stray."""
     backdrops, samples = [], _sampled(pictures)
     left = np.arange(len(pictures))
     alike = np.array([_distances(samples, sample) < OTHER_LIGHTING for sample in samples])

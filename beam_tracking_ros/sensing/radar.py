@@ -1,4 +1,4 @@
-"""The radar's steps: clutter removed, then a range-angle and a range-velocity map, from a cube or from detections.
+"""The radar's steps: clutter removed, then range-angle and range-velocity maps, from a cube or detections.
 
 Both maps have rows of range in metres, so they mean the same for any cube size and chirp.
 """
@@ -88,8 +88,9 @@ def point_echoes(detections: RadarPoints, rows: int, columns: int) -> Echoes:
     covariance = np.zeros((rows, antennas, antennas), np.complex64)
     np.add.at(covariance, row, power[:, None, None] * vectors[:, :, None] * vectors.conj()[:, None])
     column = (detections.speeds[kept] / TOP_SPEED + 1) * columns / 2
-    speeds = np.histogram2d(row, np.nan_to_num(column, nan=-1), (rows, columns), ((0, rows), (0, columns)), weights=power)  # fmt: skip
-    return Echoes(covariance, speeds[0].astype(np.float32))
+    speeds, shown = np.zeros((rows, columns), np.float32), (column >= 0) & (column < columns)
+    np.add.at(speeds, (row[shown], column[shown].astype(np.intp)), power[shown])
+    return Echoes(covariance, speeds)
 
 
 @lru_cache(maxsize=8)

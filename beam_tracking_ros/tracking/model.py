@@ -1,5 +1,6 @@
 """A model, ready to run."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,17 @@ from beam_tracking_ros.common.limits import MAX_BEAMS, MAX_GRID_CELLS
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.alpha_beta import AlphaBetaFilter
+from beam_tracking_ros.tracking.background import Background
 from beam_tracking_ros.tracking.card import HORIZONS, ModelCard
 from beam_tracking_ros.tracking.geometry import PLACE_SIZE
 from beam_tracking_ros.tracking.losses import assumed_loss_table
 from beam_tracking_ros.tracking.model_file import ModelFile
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.predictor import NetworkPredictor, rank_order
+from beam_tracking_ros.tracking.relation import WINDOW, RelationCore, stacked_maps
 from beam_tracking_ros.tracking.runtime import Graph
-from beam_tracking_ros.tracking.senses import Arrays, Senser
+from beam_tracking_ros.tracking.senses import Arrays, Network, Senser
+from beam_tracking_ros.tracking.sight import Sight
 from beam_tracking_ros.tracking.site_map import SiteMap
 from beam_tracking_ros.tracking.tracker import Tracker
 from beam_tracking_ros.tracking.views import VIEWS
@@ -35,8 +39,9 @@ class Model:
         self.file, self.card, self.name = file, file.card, name
         if unknown := set(self.card.views) - set(VIEWS):
             raise InputError(f"{name} takes the unknown input '{unknown.pop()}': upgrade the package")
-        self._graphs = {part: Graph(graph, name, device) for part, graph in file.graphs.items()}
+        self.graphs = {part: Graph(graph, name, device) for part, graph in file.graphs.items()}
         self.site_maps: list[SiteMap] = []
+        self._sights: dict[int | None, Sight] = {}
         if self.card.codebook is not None:
             try:
                 self.site_maps = [self._site_map(index) for index in range(len(self.card.sites))]
@@ -57,7 +62,7 @@ class Model:
         return sorted(viewed | {"gnss"} if self.card.uses_position else viewed)
 
     def codebook_at(self, site: Site, report_size: int | None = None) -> Codebook | None:
-        """The site's codebook, else the model's, else one of the report's size. They must agree in size."""
+        """The site's codebook, else the model's, else one of the report's size. Their sizes must agree."""
         own = self.card.codebook
         codebook = site.codebook or own
         if codebook is None and report_size is not None:
@@ -89,9 +94,18 @@ class Model:
             array_yaw=site.array_yaw if site.array_yaw is not None or known is None else known.array_yaw,
             array_on_vehicle=bool(site.array_on_vehicle),
             site_map=None if index is None else self.site_maps[index],
-            encoder=self._graphs.get("encoder"),
+            encoder=stacked_maps if "relation" in self.graphs else self.graphs.get("encoder"),
             trained_here=known is not None and len(self.card.sites) == 1 and not known.adapted,
             same_codebook=self._same_codebook(codebook),
+            background=self.background(site),
+            sight=self._sight(index),
+        )
+
+    def background(self, site: Site) -> Background:
+        """Empty at a site that the model does not know."""
+        prefix, arrays = f"sites/{self.card.site_index(site)}/background/", self.file.arrays
+        return Background(
+            {view: arrays[prefix + view] for view in self.card.views if prefix + view in arrays}
         )
 
     def tracker(self, site: Site, codebook: Codebook, policy: Policy, step: float | None = None) -> Tracker:
@@ -99,9 +113,8 @@ class Model:
         if not self.trained:
             table = assumed_loss_table(codebook)
             return Tracker(AlphaBetaFilter(codebook), table, step or self.card.step, policy, False, 1.0)
-        core, calibration = self._graphs["core"], self.card.calibration
-        predictor = NetworkPredictor(core, core.shapes["memory"][0], codebook, calibration)
-        index = self.site_index(site, codebook)
+        index, calibration = self.site_index(site, codebook), self.card.calibration
+        predictor = NetworkPredictor(self._core(index), self._memory_size, codebook, calibration)
         table = self.file.arrays["loss_table" if index is None else f"sites/{index}/loss_table"]
         by_id = np.argsort(rank_order(codebook))
         table = table[by_id][:, by_id].astype(np.float32)
@@ -127,15 +140,49 @@ class Model:
         places, codes = (self.file.arrays[f"sites/{index}/{part}"] for part in ("places", "losses"))
         return SiteMap(places.reshape(len(codes), PLACE_SIZE), codes)
 
+    def _sight(self, index: int | None) -> Sight | None:
+        arrays = self.file.arrays
+        if index not in self._sights and "pointing" in arrays:
+            sight = Sight(arrays["pointing"])
+            if index is not None:
+                sightings, codes = (arrays[f"sites/{index}/{part}"] for part in ("sightings", "losses"))
+                sight = Sight.fitted(sight.pointing, sightings.astype(np.float32), codes)
+            self._sights[index] = sight
+        return self._sights.get(index)
+
+    @property
+    def _memory_size(self) -> int:
+        if "relation" in self.graphs:
+            return 1 + (WINDOW - 1) * sum(math.prod(shape) for shape in self.card.views.values())
+        return self.graphs["core"].shapes["memory"][0]
+
+    def _core(self, index: int | None) -> Network:
+        if "relation" not in self.graphs:
+            return self.graphs["core"]
+        # At an unknown site it takes the supports of all sites, as the paper does.
+        supported = [
+            site for site in range(len(self.card.sites)) if len(self.file.arrays[f"sites/{site}/losses"])
+        ]
+        sites = [index] if index in supported else supported
+        features, codes = (
+            np.concatenate([self.file.arrays[f"sites/{site}/{part}"] for site in sites])
+            for part in ("features", "losses")
+        )
+        window, relation = self.graphs["window"], self.graphs["relation"]
+        return RelationCore(
+            window, relation, features.astype(np.float32), codes.argmin(axis=1), codes.shape[1]
+        )
+
     def _warm_up(self) -> None:
         """Run one frame: it takes the first call's cost now, and shows that the parts fit together."""
         codebook = self.codebook_at(Site())
         assert codebook is not None
-        for shape in (*self.card.views.values(), self._graphs["core"].shapes["memory"]):
+        for shape in (*self.card.views.values(), (self._memory_size,)):
             check_limit(f"{self.name}: cells of an input", np.prod(shape, dtype=float), MAX_GRID_CELLS)
+        blank = {view: np.zeros(shape, VIEWS[view].dtype) for view, shape in self.card.views.items()}
         for known in self.card.sites or (None,):
             site = self.card.site.model_copy(update={"name": known and known.name})
-            senses = self.senser(site, codebook)(np.ones((1, 7)), np.ones(1), self.stack_views([{}]))
+            senses = self.senser(site, codebook)(np.ones((1, 7)), np.ones(1), self.stack_views([blank]))
             tracker = self.tracker(site, codebook, Policy())
             step = tracker.step(tracker.start(1), senses, np.zeros((1, codebook.size), np.float32))
             if step.probabilities.shape != (1, HORIZONS, codebook.size) or np.isnan(step.probabilities).any():
@@ -153,8 +200,9 @@ def stack_views(
             if view in frame:
                 if frame[view].shape != shape:
                     raise InputError(
-                        f"{name} takes {view} of shape {shape}, but this site's grid gives {frame[view].shape}: "
-                        "set site.grid to the model's (see `beamtrack inspect`), or train on this site"
+                        f"{name} takes {view} of shape {shape}, but this site's grid gives "
+                        f"{frame[view].shape}: set site.grid to the model's (see `beamtrack inspect`), "
+                        "or train on this site"
                     )
                 cells[row], present[row] = frame[view], 1
         stacked[view], stacked[f"has_{view}"] = cells, present

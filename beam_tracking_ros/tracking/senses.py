@@ -3,13 +3,15 @@ so that a live link passes one at a time and training passes thousands.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.tracking.background import Background
 from beam_tracking_ros.tracking.card import HORIZONS
 from beam_tracking_ros.tracking.geometry import PLACE_SIZE, DirectBeam, link_place, path_ahead
+from beam_tracking_ros.tracking.sight import Sight
 from beam_tracking_ros.tracking.site_map import SiteMap
 
 Arrays = dict[str, np.ndarray]
@@ -39,6 +41,8 @@ class Senser:
     encoder: Network | None = None
     trained_here: bool = False
     same_codebook: bool = True
+    background: Background = field(default_factory=Background)
+    sight: Sight | None = None  # for encoders that see a direction
 
     def __post_init__(self) -> None:
         self._direct = DirectBeam(self.codebook)
@@ -65,7 +69,18 @@ class Senser:
             senses["map"][placed], cues[placed, MAP_DISTANCES] = self.site_map.look_up(
                 place[placed], path[placed]
             )
-        if self.encoder is not None:
-            senses |= self.encoder({"place": place if self.trained_here else place * np.nan, **views})
-            cues[:, ENCODED] = senses.pop("encoded")
+        if self.encoder is None:
+            return senses
+        inputs = {"place": place if self.trained_here else place * np.nan, **self.background.removed(views)}
+        if self.sight is not None:
+            inputs |= self.sight.inputs(place if self.array_yaw is not None else place * np.nan)
+        senses |= self.encoder(inputs)
+        cues[:, ENCODED] = senses.pop("encoded")
+        if self.sight is not None:
+            sightings = senses.pop("sighting")
+            unmapped = np.isnan(cues[:, MAP_DISTANCES.start]) & (sightings[:, 1] > 0)
+            if self.sight.supports and unmapped.any():
+                senses["map"][unmapped], cues[unmapped, MAP_DISTANCES] = self.sight.look_up(
+                    sightings[unmapped]
+                )
         return senses
