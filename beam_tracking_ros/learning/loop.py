@@ -58,11 +58,15 @@ class Trainer:
     history: dict[str, list[float]] = field(default_factory=dict)  # each stage's validation figures
 
     def __post_init__(self) -> None:
+        if not self.workers.agree(self.job):
+            raise InputError(
+                "the workers have different drives or settings: give each the same command and bags"
+            )
         self._saved: dict[str, Any] = self.workers.from_leader(self._load() if self.workers.leads else None)
 
     def fit(self, stage: Stage) -> None:
         """Leaves the weights that validated best in `stage.network`, in evaluation mode."""
-        device, network = self.workers.device, stage.network.to(self.workers.device)
+        network, mixed = stage.network.to(self.workers.device), self.workers.mixed_precision
         steps = self.settings.steps or stage.steps
         peak_rate = self.settings.learning_rate or stage.learning_rate
         trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
@@ -97,7 +101,7 @@ class Trainer:
                     optimiser.param_groups[0]["lr"] = peak_rate * (
                         _one_cycle(step / steps) if stage.anneal else 1
                     )
-                    with torch.autocast("cuda", torch.bfloat16, enabled=device.type == "cuda"):
+                    with torch.autocast("cuda", torch.bfloat16, enabled=mixed):
                         loss = objective(batch)
                     optimiser.zero_grad()
                     loss.backward()
@@ -115,7 +119,8 @@ class Trainer:
                 logger.debug("%s: step %d, validation %.4f", stage.name, bounds[len(scores)], score)
                 state = {"weights": network.state_dict(), "optimiser": optimiser.state_dict()}
                 self._save(stage.name, copy.deepcopy(state) | {"scores": scores, "best": best})
-        network.load_state_dict(best)
+        # Buffers such as batch statistics differ between workers, and the next stage builds on them.
+        network.load_state_dict(self.workers.from_leader({name: each.cpu() for name, each in best.items()}))
         network.eval()
         self.history[stage.name] = scores
 

@@ -1,13 +1,20 @@
 """Where training runs: one process, or several under torchrun; on CUDA when present."""
 
 import os
+import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as distributed
+
+from beam_tracking_ros.common.errors import InputError
+
+PATIENCE = timedelta(hours=2)  # workers wait while the slowest reads its bags; torchrun tells of deaths
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,18 @@ class Workers:
         distributed.broadcast_object_list(shared)
         return shared[0]
 
+    def agree(self, value: Any) -> bool:
+        """Whether every worker has this value."""
+        values = [value] * self.count
+        if self.count > 1:
+            distributed.all_gather_object(values, value)
+        return all(each == value for each in values)
+
+    @property
+    def mixed_precision(self) -> bool:
+        """bfloat16 needs no loss scaling, but GPUs before Ampere only emulate it."""
+        return self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
 
 @contextmanager
 def joined_workers() -> Iterator[Workers]:
@@ -40,9 +59,33 @@ def joined_workers() -> Iterator[Workers]:
     if joins:
         if cuda:
             torch.cuda.set_device(device)
-        distributed.init_process_group("nccl" if cuda else "gloo")
+        shared, rank, _ = next(distributed.rendezvous("env://", timeout=PATIENCE))
+        own = distributed.PrefixStore(_name_of_this_attempt(shared, rank, count), shared)
+        backend = "nccl" if cuda else "gloo"
+        distributed.init_process_group(backend, store=own, rank=rank, world_size=count, timeout=PATIENCE)
     try:
         yield Workers(distributed.get_rank() if count > 1 else 0, count, device)
     finally:
         if joins:
             distributed.destroy_process_group()
+
+
+def _name_of_this_attempt(shared: distributed.Store, rank: int, count: int) -> str:
+    """torchrun keeps its key-value store over restarts, so workers would dial their dead predecessors.
+
+    Its count of restarts differs between machines. So each worker draws a ticket, and the leader answers it.
+    """
+    if rank:
+        name = shared.get(f"beamtrack/ticket/{shared.add('beamtrack/tickets', 1)}").decode()
+        shared.add(f"{name}/joined", 1)
+        return name
+    name, answered = f"beamtrack/{uuid.uuid4().hex}", 0
+    deadline = time.monotonic() + PATIENCE.total_seconds()
+    while shared.add(f"{name}/joined", 0) < count - 1:
+        if time.monotonic() > deadline:
+            raise InputError(f"not all of the {count} workers have joined: look at the other machines' logs")
+        while answered < shared.add("beamtrack/tickets", 0):
+            answered += 1
+            shared.set(f"beamtrack/ticket/{answered}", name)
+        time.sleep(0.02)
+    return name
