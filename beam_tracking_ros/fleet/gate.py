@@ -1,0 +1,131 @@
+"""Decides whether a candidate may replace the current model: on held-out drives, site by site."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from beam_tracking_ros.evaluation.metrics import Airtime, Scorer, true_best
+from beam_tracking_ros.evaluation.replay import ModelSystem, codebook_of, replay
+from beam_tracking_ros.fleet.store import digest
+from beam_tracking_ros.recordings.drives import Drive, read_drives
+from beam_tracking_ros.recordings.splits import episode_of, in_parts, unlearnt
+from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.tracking.card import KnownSite
+from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.policy import Policy
+
+HELD_OUT_EVERY = 5  # episodes
+FEWEST_EPISODES = 3  # a site with fewer is cut into time blocks
+
+
+Trials = dict[str, list[Drive]]  # each site's held-out drives
+
+
+def split_sites(drives: Sequence[Drive], current: Model | None) -> tuple[list[Drive], Trials]:
+    """The drives to learn from, and those held out. Order and file names make no difference."""
+    learning, trials = [], {}
+    for name, own in _by_site(drives).items():
+        if len(set(map(episode_of, own))) < FEWEST_EPISODES:
+            own = in_parts(own, FEWEST_EPISODES)
+        episodes: dict[object, list[Drive]] = {}
+        for drive in own:
+            episodes.setdefault(episode_of(drive), []).append(drive)
+        fresh = set(map(episode_of, unlearnt(own, current.card.learnt_from if current else ())))
+        scorable = [key for key, parts in episodes.items() if any(map(_scorable, parts))]
+        pool = [key for key in scorable if key in fresh] or scorable
+        pool.sort(key=lambda key: digest(repr(min(each.span for each in episodes[key])).encode()))
+        held = pool[: min(math.ceil(len(scorable) / HELD_OUT_EVERY), len(episodes) - 1)]
+        learning += [drive for drive in own if episode_of(drive) not in held]
+        trials[name] = [drive for key in held for drive in episodes[key] if _scorable(drive)]
+    return learning, trials
+
+
+def compare(
+    candidate: Model, current: Model | None, trials: Trials, policy: Policy, tolerance: float, site: Site
+) -> dict[str, Any]:
+    """Plain values, for the model's card. `site` holds the overrides that the drives were read with."""
+    sites = {}
+    for name, drives in trials.items():
+        if not drives:
+            continue
+        ours, theirs, seen = _score(candidate, drives, policy), None, False
+        if current is not None:
+            same_inputs = current.card.input_signature == candidate.card.input_signature
+            theirs = _score(current, drives if same_inputs else _read_for(current, drives, site), policy)
+            seen = len(unlearnt(drives, current.card.learnt_from)) < len(drives)
+        measure = "miss_rate" if ours["loss_db"] is None else "loss_db"  # bare labels tell no loss
+        sites[name] = {
+            "drives": [drive.span for drive in drives],
+            "frames": ours["frames"],
+            "seen_by_current": seen,
+            "measure": measure,
+            "candidate": ours[measure],
+            "current": theirs and theirs[measure],
+            "no_worse": theirs is None or ours[measure] <= theirs[measure] + tolerance,
+        }
+    return {
+        "against": current and current.name,
+        "feedback": policy.feedback,
+        "tolerance": tolerance,
+        "sites": sites,
+        "not_compared": [name for name in trials if name not in sites],
+        "no_worse": all(each["no_worse"] for each in sites.values()),
+    }
+
+
+def _score(model: Model, drives: list[Drive], policy: Policy) -> dict[str, Any]:
+    scorer = Scorer(drives, codebook_of(drives[0], model), model.card.step, Airtime())
+    # First frames count too: a vehicle that seldom sweeps records little else.
+    scores = scorer(replay(ModelSystem(model), drives, policy), policy, first_frames=True)["horizons"][0]
+    return {"frames": scores["frames"], "loss_db": scores["loss_db"], "miss_rate": 1 - scores["top_k"][0]}
+
+
+def _read_for(model: Model, drives: list[Drive], overrides: Site) -> list[Drive]:
+    """The same frames, as fusion would prepare them for another model."""
+
+    @cache
+    def read(bag: Path) -> list[Drive]:
+        numbers = {drive.number for drive in drives if drive.bag == bag}
+        return read_drives(
+            bag, model.card.views, overrides, model.card.site, wanted=lambda n, _: n in numbers
+        )
+
+    def again(drive: Drive) -> Drive:
+        frames = slice(drive.first, drive.first + len(drive))
+        whole = next(
+            each
+            for each in read(drive.bag)
+            if each.number == drive.number and np.array_equal(each.stamps[frames], drive.stamps)
+        )
+        return whole.block(frames, drive.episode)
+
+    return [again(drive) for drive in drives]
+
+
+def _scorable(drive: Drive) -> bool:
+    return bool(drive.powers.size and (true_best(drive) >= 0).any())
+
+
+def _by_site(drives: Sequence[Drive]) -> dict[str, list[Drive]]:
+    sites: list[tuple[KnownSite, list[Drive]]] = []
+    for drive in drives:
+        own = next((own for known, own in sites if known.matches(drive.site) is not False), None)
+        if own is None:
+            place = None if drive.site.simulated else drive.site.base_station
+            sites.append((KnownSite(name=drive.site.name, base_station=place), own := []))
+        own.append(drive)
+    named: dict[str, list[Drive]] = {}
+    for _, own in sites:
+        name = _site_name(own[0].site)
+        named[f"{name} ({len(named)})" if name in named else name] = own
+    return named
+
+
+def _site_name(site: Site) -> str:
+    if site.name is None and site.base_station is not None:
+        return f"{site.base_station[0]:.4f}, {site.base_station[1]:.4f}"
+    return site.name or "unnamed"
