@@ -1,23 +1,27 @@
 """`evaluate`."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from beam_tracking_ros.api.options import Bags, Drives, PathLike, as_model, as_site, bag_paths
-from beam_tracking_ros.api.prediction import as_policy
+from beam_tracking_ros.api.options import Bags, Drives, PathLike, as_model, as_policy, as_site, bag_paths
 from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.common.outputs import whole_output
 from beam_tracking_ros.evaluation.comparison import Comparison
+from beam_tracking_ros.evaluation.custom import CustomModel
 from beam_tracking_ros.evaluation.metrics import Airtime, Scores, true_best
 from beam_tracking_ros.evaluation.replay import Impairments, ModelSystem, Run, System
 from beam_tracking_ros.recordings.drives import Drive, read_drives
 from beam_tracking_ros.recordings.splits import Selection, episode_of, in_parts, unlearnt
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.model import UNTRAINED, Model
 from beam_tracking_ros.tracking.policy import Policy
 
 logger = logging.getLogger(__name__)
+
+Candidate = PathLike | Model | CustomModel
 
 
 @dataclass
@@ -33,10 +37,35 @@ class Evaluation:
         """Of a model or a baseline; by default of the first model."""
         return (self.results["models"] | self.results["baselines"])[name or self.systems[0].name]
 
+    @cached_property
+    def probe_curves(self) -> dict[str, list[tuple[float, float]]]:
+        return self.comparison.loss_against_probes(self.systems)
+
+    def write_report(self, path: PathLike, overwrite: bool = False) -> None:
+        from beam_tracking_ros.evaluation.report import report_page
+
+        provenance = {
+            each.name: each.model.describe() for each in self.systems if isinstance(each, ModelSystem)
+        }
+        with whole_output(Path(path), overwrite) as draft:
+            page = report_page(
+                self.results, self.runs, self.comparison.codebook, self.probe_curves, provenance
+            )
+            draft.write_text(page, encoding="utf-8")
+
+    def write_plot(self, path: PathLike, overwrite: bool = False) -> None:
+        """Loss against probes, for the models and the closed-loop baselines."""
+        from beam_tracking_ros.evaluation.plots import loss_against_probes
+
+        if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise InputError(f"{path}: name the plot .png, .svg or .pdf")
+        with whole_output(Path(path), overwrite) as draft:
+            loss_against_probes(self.probe_curves).savefig(draft, dpi=150)
+
 
 def evaluate(
     bags: Bags,
-    model: PathLike | Model | Sequence[PathLike | Model],
+    model: Candidate | list[Candidate],
     feedback: str | Policy = "best",
     *,
     drives: Drives = None,
@@ -48,19 +77,28 @@ def evaluate(
 ) -> Evaluation:
     """Score one or several models beside the baselines, on drives that none of them learnt from."""
     policy, selection = as_policy(feedback), Selection.parse(drives, fold)
-    models = [as_model(each) for each in (model if isinstance(model, list | tuple) else [model])]
-    views = {view for each in models for view in each.card.views}
+    systems: list[System] = []
+    views: set[str] = set()
+    learnt: list[tuple[str, int, int]] = []
+    for each in model if isinstance(model, list) else [model]:
+        system = each if isinstance(each, CustomModel) else ModelSystem(as_model(each))
+        about = system if isinstance(system, CustomModel) else system.model.card
+        systems.append(system)
+        views.update(about.views)
+        learnt += about.learnt_from
+    if len({system.name for system in systems}) < len(systems):
+        raise InputError("two of the models have the same name: give each once")
+    first = next((each.model for each in systems if isinstance(each, ModelSystem)), as_model(UNTRAINED))
     everything = [
         drive
         for path in bag_paths(bags)
-        for drive in read_drives(path, views, as_site(site), models[0].card.site, topics, selection.may_need)
+        for drive in read_drives(path, views, as_site(site), first.card.site, topics, selection.may_need)
     ]
-    scored, others, left_out = _choose(everything, selection, models)
-    systems: list[System] = [ModelSystem(each) for each in models]
-    step = systems[0].step(scored)
-    comparison = Comparison(
-        models[0], step, scored, others, impairments or Impairments(), airtime or Airtime()
-    )
+    scored, others, left_out = _choose(everything, selection, learnt)
+    step, *other_steps = (system.step(scored) for system in systems)
+    if any(abs(other / step - 1) > 0.2 for other in other_steps):
+        raise InputError("these models have different steps, so their horizons differ: evaluate them apart")
+    comparison = Comparison(first, step, scored, others, impairments or Impairments(), airtime or Airtime())
     runs = {system.name: comparison.run(system, policy) for system in systems}
     scores = {name: comparison.score(own, policy) for name, own in runs.items()}
     results = {
@@ -79,16 +117,13 @@ def evaluate(
 
 
 def _choose(
-    everything: list[Drive], selection: Selection, models: list[Model]
+    everything: list[Drive], selection: Selection, learnt: list[tuple[str, int, int]]
 ) -> tuple[list[Drive], list[Drive], int]:
     """The drives to score, those of other episodes, and how many were left out as learnt."""
     chosen = selection.for_testing(everything)
     if selection.fold is not None:
         everything = in_parts(everything, selection.fold[1])
-    fresh = {
-        drive.span
-        for drive in unlearnt([*everything, *chosen], (s for m in models for s in m.card.learnt_from))
-    }
+    fresh = {drive.span for drive in unlearnt([*everything, *chosen], learnt)}
     scored = [drive for drive in chosen if drive.span in fresh]
     if not scored:
         raise InputError(

@@ -8,6 +8,7 @@ from beam_tracking_ros.common.settings import validated
 from beam_tracking_ros.common.yaml_files import read_yaml
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.model import Model, load_model
+from beam_tracking_ros.tracking.policy import Policy
 
 PathLike = str | Path
 Bags = PathLike | Iterable[PathLike]
@@ -19,6 +20,10 @@ def bag_paths(bags: Bags) -> list[Path]:
     if not paths:
         raise InputError("no bag was given")
     return list({path.resolve(): path for path in paths}.values())
+
+
+def as_policy(feedback: str | Policy) -> Policy:
+    return feedback if isinstance(feedback, Policy) else validated(Policy, {"feedback": feedback}, "option")
 
 
 def as_model(model: PathLike | Model) -> Model:

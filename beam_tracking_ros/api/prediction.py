@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from beam_tracking_ros.api.options import Drives, PathLike, as_model, as_site
+from beam_tracking_ros.api.options import Drives, PathLike, as_model, as_policy, as_site
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import whole_output
-from beam_tracking_ros.common.settings import validated
 from beam_tracking_ros.evaluation.replay import codebook_of
 from beam_tracking_ros.recordings.drives import read_drives
 from beam_tracking_ros.recordings.splits import Selection
@@ -24,10 +23,6 @@ from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.tracker import served_beams
 
 COLUMNS = ("drive", "frame", "stamp", "horizon", "beams", "probabilities", "probes", "served")
-
-
-def as_policy(feedback: str | Policy) -> Policy:
-    return feedback if isinstance(feedback, Policy) else validated(Policy, {"feedback": feedback}, "option")
 
 
 def forecasts(

@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from beam_tracking_ros.evaluation.summary import headline, tables
+from beam_tracking_ros.evaluation.summary import headline, tables, verdicts
 
 
 def print_results(results: dict[str, Any]) -> None:
@@ -22,6 +22,9 @@ def print_results(results: dict[str, Any]) -> None:
             table.add_row(*row)
         console.print()
         console.print(table)
+    console.print()
+    for verdict in verdicts(results):
+        console.print(verdict)
     for name, scores in results["models"].items():
         if (share := scores["link"]["mismatch_share"]) > 0.1:
             console.print(

@@ -20,4 +20,4 @@ def require(module: str, extra: str) -> ModuleType:
 
 def check_limit(what: str, value: float, limit: float) -> None:
     if value > limit:
-        raise InputError(f"{what}: {value:,.0f} is over the limit of {limit:,.0f}")
+        raise InputError(f"{what}: {min(value, 1e30):,.0f} is over the limit of {limit:,.0f}")

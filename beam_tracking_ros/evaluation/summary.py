@@ -69,3 +69,36 @@ def tables(results: dict[str, Any]) -> list[Table]:
             links,
         ),
     ]
+
+
+def verdicts(results: dict[str, Any]) -> list[str]:
+    """For each model, one sentence against the baselines at horizon 0: by loss, or by top-1 without powers."""
+    sentences = []
+    for name, scores in results["models"].items():
+        own = scores["horizons"][0]
+        by_loss = own["loss_db"] is not None
+        if not own["frames"]:
+            sentences.append(f"{name}: no frame could be scored. Drives of one frame need --feedback none.")
+            continue
+        figure = (lambda h: f"{h['loss_db']:.3f} dB") if by_loss else (lambda h: f"{percent(h['top_k'][0])}%")
+        clauses = []
+        for rival, theirs in results["baselines"].items():
+            if (other := theirs["horizons"][0])["frames"]:
+                clauses.append(f"{_standing(own, other, by_loss)} {rival} ({figure(other)})")
+        claim = f"loses {figure(own)}" if by_loss else f"has a top-1 of {figure(own)}"
+        if results["feedback"] not in ("none", "best", "sweep"):
+            claim += f" at {number(scores['link']['probes_per_frame'], 2)} probes a frame"
+        sentences.append(f"{name} {claim}" + (f": {'; '.join(clauses)}." if clauses else "."))
+    return sentences
+
+
+def _standing(own: Scores, other: Scores, by_loss: bool) -> str:
+    """'Clearly' means that the 95% intervals do not overlap."""
+    if by_loss:
+        gain, key = other["loss_db"] - own["loss_db"], "loss_db_interval"
+    else:
+        gain, key = own["top_k"][0] - other["top_k"][0], "top_1_interval"
+    apart = own[key] and other[key] and (own[key][1] < other[key][0] or other[key][1] < own[key][0])
+    if gain == 0:
+        return "equal to"
+    return f"{'clearly' if apart else 'within the uncertainty, but'} {'better' if gain > 0 else 'worse'} than"

@@ -11,8 +11,9 @@ from beam_tracking_ros.tracking.senses import Arrays
 
 CROP_FRAMES = 32
 # Shares of the crops.
-MIRRORED = 0.25
-REPLAYED = 0.15  # backwards or at another speed, which no sensor would agree with: so without sensors
+RETIMED = 0.6  # driven at another speed or backwards, where senses for that are given
+MIRRORED = 0.35
+UNPLACED = 0.1  # without any sensor
 UNMAPPED = 0.1  # as at an unknown site
 MISLED = 0.03  # with another crop's sensors
 UNENCODED = 0.1
@@ -23,62 +24,100 @@ SKIPPED_FRAMES = 0.03
 class Crops:
     senses: Arrays  # each (n, frames, ...)
     powers: np.ndarray  # (n, frames, beams) what the radio would measure
-    bare: np.ndarray  # (n,) the powers are made up from bare labels
     losses: np.ndarray  # (n, frames, horizons, beams)
     scored: np.ndarray  # (n, frames, horizons)
 
 
 def draw_crops(
-    corpus: Corpus, senses: Arrays, drives: np.ndarray, count: int, random: np.random.Generator, disturb: bool
+    corpus: Corpus,
+    senses: dict[float, Arrays],
+    drives: np.ndarray,
+    count: int,
+    random: np.random.Generator,
+    disturb: bool,
 ) -> Crops:
+    """`senses` holds the corpus's senses by speed: 1 as it was driven, -1 backwards, and so on."""
     lengths = corpus.lengths[drives]
     length = int(min(CROP_FRAMES, lengths.max()))
     chosen = random.choice(drives, count, p=lengths / lengths.sum())
-    first, size = corpus.starts[chosen][:, None], corpus.lengths[chosen][:, None]
 
     def share(fraction: float) -> np.ndarray:
         return random.random(count) < fraction * disturb
 
-    replayed = share(REPLAYED * (length > 1))
-    speed = np.where(replayed, np.exp(random.uniform(-0.3, 0.4, count)), 1)[:, None]
-    strides = speed * (1 + (random.random((count, length)) < SKIPPED_FRAMES * disturb))
-    # Starts overhang both ends, so that a drive's first and last frames are drawn as often as the others.
-    spare = np.maximum(size - length, 0)
-    start = np.clip(
-        np.floor(random.uniform(-length / 3, spare + length / 3 + 1)), 0, spare + (length > 1) * size // 8
+    speeds = np.where(share(RETIMED), random.choice(list(senses), count), 1.0)
+    strides = 1 + (random.random((count, length)) < SKIPPED_FRAMES * disturb)
+    parts = [
+        _cut(corpus, senses[speed], chosen[speeds == speed], speed, strides[speeds == speed], random)
+        for speed in np.unique(speeds)
+    ]
+    drawn = {name: np.concatenate([part.senses[name] for part in parts]) for name in parts[0].senses}
+    arrays = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("powers", "losses", "scored")
     )
-    places = start + np.cumsum(strides, axis=1) - strides[:, :1]
-    wanted = places[..., None] + speed[..., None] * np.arange(HORIZONS)
-    inside = wanted <= size[..., None] - 1
-    backwards = (replayed & share(0.6))[:, None, None]
-    wanted = np.where(backwards, size[..., None] - 1 - wanted, wanted).clip(0, size[..., None] - 1)
-    targets = first[..., None] + np.rint(wanted).astype(int)
-    frames = targets[..., 0]
-    targets = np.where(replayed[:, None, None], targets, corpus.ahead[frames])
-    scored = inside[..., :1] & (inside | ~replayed[:, None, None]) & (targets >= 0) & corpus.labelled[targets]
+    crops, cues = Crops(drawn, *arrays), drawn["cues"]
 
-    level = np.fmax.reduce(corpus.powers[frames], axis=2, keepdims=True)
-    powers = np.where(
-        corpus.labelled[frames][..., None], level - corpus.losses[frames], corpus.powers[frames]
-    )
-    powers = np.fmin(powers, corpus.powers[frames])  # measured powers stay, also below the losses' ceiling
-    drawn = {name: array[frames] for name, array in senses.items()}
-    misled = np.flatnonzero(share(MISLED))
+    elapsed, misled = cues[..., cue.ELAPSED].copy(), np.flatnonzero(share(MISLED))
     for array in drawn.values():
         array[misled] = array[misled - 1]
-    elapsed = np.diff(corpus.seconds[frames], axis=1, prepend=np.nan) / corpus.step
-    drawn["cues"][..., cue.ELAPSED] = np.where(replayed[:, None] | ~(elapsed > 0), strides / speed, elapsed)
-    crops = Crops(drawn, powers, corpus.bare[frames[:, 0]], corpus.losses[targets], scored)
-
-    mirrored, unmapped = share(MIRRORED * (length > 1)), share(UNMAPPED)
-    cues = drawn["cues"]
-    cues[replayed, :, : cue.DIRECT.stop] = np.nan
-    cues[unmapped & share(0.5), :, cue.DIRECT] = np.nan
-    cues[replayed | unmapped, :, cue.MAP_DISTANCES], drawn["map"][replayed | unmapped] = np.nan, 0
-    cues[unmapped | mirrored, :, cue.TRAINED_HERE] = 0
-    cues[replayed | unmapped | mirrored | share(UNENCODED), :, cue.ENCODED] = 0
+    cues[..., cue.ELAPSED] = elapsed
+    # An encoder's outputs cannot be mirrored, so most crops that have them are left as they are.
+    mirrored = share(MIRRORED * (length > 1) * (0.3 if "evidence" in drawn else 1))
+    unplaced = share(UNPLACED * (length > 1))
+    unmapped = unplaced | share(UNMAPPED)
+    cues[unplaced, :, cue.PLACE] = np.nan
+    cues[unplaced | (unmapped & share(0.4)), :, cue.DIRECT] = np.nan
+    cues[unmapped, :, cue.MAP_DISTANCES], drawn["map"][unmapped] = np.nan, 0
+    cues[(unmapped & share(0.7)) | mirrored, :, cue.TRAINED_HERE] = 0
+    cues[unmapped | mirrored | share(UNENCODED), :, cue.ENCODED] = 0
     _mirror(crops, mirrored, corpus.codebook.beams)
     return crops
+
+
+def _cut(
+    corpus: Corpus,
+    senses: Arrays,
+    drives: np.ndarray,
+    speed: float,
+    strides: np.ndarray,
+    random: np.random.Generator,
+) -> Crops:
+    """One crop of each drive. At another speed than 1 it falls between frames, which are interpolated."""
+    first, last = corpus.starts[drives][:, None], corpus.lengths[drives][:, None] - 1
+    length = strides.shape[1] * abs(speed)
+    # Starts overhang both ends, so that a drive's first and last frames are drawn as often as the others.
+    spare = np.maximum(last + 1 - length, 0)
+    start = np.floor(np.clip(random.uniform(-length / 3, spare + length / 3 + 1), 0, spare + last // 8))
+    now = start + (np.cumsum(strides, axis=1) - strides[:, :1]) * abs(speed)
+    ahead = now[..., None] + abs(speed) * np.arange(HORIZONS)
+    scored = ahead <= last[..., None]
+    ahead = first[..., None] + (ahead if speed > 0 else last[..., None] - ahead).clip(0, last[..., None])
+    now = ahead[..., 0]
+    if speed == 1:  # real steps are uneven, and only the stamps tell which frame a horizon falls on
+        ahead = corpus.ahead[now.astype(int)]
+        scored = scored[..., :1] & (ahead >= 0)
+    scored &= corpus.labelled[np.floor(ahead).astype(int)] & corpus.labelled[np.ceil(ahead).astype(int)]
+
+    losses = _between(corpus.losses, ahead)
+    losses -= losses.min(axis=-1, keepdims=True)
+    # Beams that were not recorded get the power that the loss table expects of them.
+    recorded = _between(corpus.powers, now)
+    expected = np.fmax.reduce(recorded, axis=2, keepdims=True) - losses[:, :, 0]
+    powers = np.where(np.isnan(recorded) & scored[..., :1], expected, recorded)
+    drawn = {name: _between(array, now) for name, array in senses.items()}
+    elapsed = np.diff(_between(corpus.seconds, now), axis=1, prepend=np.nan) / corpus.step / speed
+    drawn["cues"][..., cue.ELAPSED] = np.where(elapsed > 0, elapsed, 1)
+    return Crops(drawn, powers, losses, scored)
+
+
+def _between(array: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """Rows at fractional indices."""
+    below = np.floor(frames).astype(int)
+    rows, fraction = array[below], (frames - below).astype(np.float32)
+    if fraction.any():
+        rows += (array[np.ceil(frames).astype(int)] - rows) * fraction.reshape(
+            *frames.shape, *[1] * (array.ndim - 1)
+        )
+    return rows
 
 
 def _mirror(crops: Crops, rows: np.ndarray, beams: int) -> None:

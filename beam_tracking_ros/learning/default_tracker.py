@@ -1,5 +1,6 @@
 """Trains the default tracker: first the encoder on single frames, then the core in closed loop."""
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -24,11 +25,15 @@ from beam_tracking_ros.tracking.senses import Arrays
 
 Networks = dict[str, nn.Module]
 
-ENCODER_BATCH, ENCODER_EPOCHS = 128, 25
+ENCODER_BATCH, ENCODER_EPOCHS = 128, 14
+ENCODER_DECAY = 200  # weight decay times steps: small data sets need more of it
 DROPPED_INPUTS = 0.07  # so that the encoder still answers when a sensor drops out
 CROPS = 48  # a gradient step
 ROLLOUT_BATCHES, ROLLOUT_USES = 8, 2  # a rollout costs more than a gradient step, so it is made in bulk
-FUTURE_WEIGHT = 0.5
+FUTURE_WEIGHT = 0.8
+CORE_DECAY = 0.15
+SPEEDS = (0.8, 1.25, -0.8, -1.0, -1.25)  # at which small data sets are driven again
+SMALL_CORPUS = 20_000  # frames
 
 
 def build(corpus: Corpus, settings: TrainingSettings) -> Networks:
@@ -50,7 +55,16 @@ def fit(networks: Networks, corpus: Corpus, trainer: Trainer) -> None:
     if encoder is not None:
         trainer.fit(encoder_stage(encoder, corpus, trainer))
     senses = corpus_senses(corpus, encoder and as_network(encoder), trainer.settings.max_supports)
-    trainer.fit(core_stage(core, corpus, senses, trainer))
+    retimed = {}
+    if encoder is None and len(corpus) < SMALL_CORPUS and corpus.lengths.max() > 1:
+        retimed = {speed: _senses_at_speed(corpus, speed, trainer.settings.max_supports) for speed in SPEEDS}
+    trainer.fit(core_stage(core, corpus, senses, trainer, retimed))
+
+
+def _senses_at_speed(corpus: Corpus, speed: float, max_supports: int) -> Arrays:
+    retimed = copy.copy(corpus)
+    retimed.motion = corpus.motion * np.array([1, 1, 1, speed, speed, 1, speed])
+    return corpus_senses(retimed, None, max_supports)
 
 
 def encoder_stage(encoder: nn.Module, corpus: Corpus, trainer: Trainer) -> Stage:
@@ -77,14 +91,20 @@ def encoder_stage(encoder: nn.Module, corpus: Corpus, trainer: Trainer) -> Stage
         )
         return beams.mean() + 0.3 * path
 
-    steps = int(np.clip(ENCODER_EPOCHS * corpus.fitted_count / ENCODER_BATCH, 200, 4000))
+    steps = int(np.clip(ENCODER_EPOCHS * corpus.fitted_count / ENCODER_BATCH, 100, 3000))
     network = nn.ModuleList([encoder, judge])
     stage = frame_stage("encoder", network, loss, corpus, trainer.workers, ENCODER_BATCH, steps, 4e-3)
-    stage.weight_decay = 0.1
+    stage.weight_decay = min(ENCODER_DECAY / steps, 0.5)
     return stage
 
 
-def core_stage(core: TrackerCore, corpus: Corpus, senses: Arrays, trainer: Trainer) -> Stage:
+def core_stage(
+    core: TrackerCore,
+    corpus: Corpus,
+    senses: Arrays,
+    trainer: Trainer,
+    retimed: dict[float, Arrays] | None = None,
+) -> Stage:
     device, weight = trainer.workers.device, loss_weight(corpus.table)
     drives = own_drives(corpus, trainer.workers)
     single_frames = corpus.lengths.max() == 1
@@ -93,7 +113,7 @@ def core_stage(core: TrackerCore, corpus: Corpus, senses: Arrays, trainer: Train
     def rolled(
         pool: np.ndarray, count: int, random: np.random.Generator, disturb: bool
     ) -> tuple[Reading, Tensor, Tensor]:
-        crops = draw_crops(corpus, senses, pool, count, random, disturb)
+        crops = draw_crops(corpus, {1.0: senses, **(retimed or {})}, pool, count, random, disturb)
         readings = roll_out(core.eval(), corpus, crops, random, disturb)
         return readings, torch.from_numpy(crops.losses).to(device), torch.from_numpy(crops.scored).to(device)
 
@@ -111,7 +131,9 @@ def core_stage(core: TrackerCore, corpus: Corpus, senses: Arrays, trainer: Train
             readings, losses, scored = rolled(drives, ROLLOUT_BATCHES * crops_per_step, random, True)
             for _ in range(ROLLOUT_USES):
                 for rows in torch.from_numpy(random.permutation(len(losses))).split(crops_per_step):
-                    future = int(random.integers(1, HORIZONS))  # one a step is as good as all, and cheaper
+                    future = min(
+                        int(random.integers(1, HORIZONS + 2)), HORIZONS - 1
+                    )  # one a step is as good as all, and cheaper
                     horizons = slice(0, future + 1, future)
                     yield Reading(*(part[rows] for part in readings)), losses[rows], scored[rows], horizons
 
@@ -125,4 +147,4 @@ def core_stage(core: TrackerCore, corpus: Corpus, senses: Arrays, trainer: Train
         )
 
     steps = 300 if single_frames else int(np.clip(corpus.fitted_count / 10, 1920, 3840))
-    return Stage("tracker", core, batches, loss, validate, steps, 6e-3, weight_decay=0.05)
+    return Stage("tracker", core, batches, loss, validate, steps, 6e-3, weight_decay=CORE_DECAY)

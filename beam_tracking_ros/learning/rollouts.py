@@ -9,13 +9,12 @@ from beam_tracking_ros.networks.core import TrackerCore
 from beam_tracking_ros.networks.reading import Reading
 from beam_tracking_ros.recordings.corpus import Corpus
 from beam_tracking_ros.tracking.card import Calibration
-from beam_tracking_ros.tracking.losses import best_of
 from beam_tracking_ros.tracking.monitor import Health
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.predictor import NetworkPredictor
 from beam_tracking_ros.tracking.probing import choose_probes
 from beam_tracking_ros.tracking.senses import Arrays
-from beam_tracking_ros.tracking.tracker import Tracker
+from beam_tracking_ros.tracking.tracker import Tracker, allowed_feedback
 
 MODE_SHARES = {"none": 0.1, "best": 0.27, "sweep": 0.2, "probe": 0.25, "adaptive": 0.18}
 PROBE_COUNTS = (1, 2, 2, 2, 3, 3, 3, 5)
@@ -30,13 +29,10 @@ class _EveryMode(Tracker):
     modes: np.ndarray
     counts: np.ndarray
 
-    def feedback(self, reported: np.ndarray, health: Health) -> tuple[np.ndarray, np.ndarray]:
-        best = best_of(reported)
-        is_label = (self.modes == "best") & (best >= 0)
-        others = np.arange(reported.shape[1]) != best[:, None]
-        return np.where(
-            is_label[:, None], np.where(others, np.float32("nan"), np.float32(0)), reported
-        ), is_label
+    def feedback(self, reported: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        labels, is_label = allowed_feedback(Policy(feedback="best"), reported)
+        is_label &= self.modes == "best"
+        return np.where(is_label[:, None], labels, reported), is_label
 
     def probes(self, chances: np.ndarray, health: Health, doubted: np.ndarray) -> np.ndarray:
         probes = np.zeros(chances.shape, bool)

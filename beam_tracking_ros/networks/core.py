@@ -9,10 +9,18 @@ import torch
 from torch import Tensor, nn
 
 from beam_tracking_ros.networks.layers import Tensors
-from beam_tracking_ros.networks.reading import Reader, Reading, wrapped
+from beam_tracking_ros.networks.reading import MOTIONS, Reader, Reading, wrapped
 from beam_tracking_ros.tracking.card import HORIZONS
 
-FILTER_SIZES = [1, 1, 2, 2, 2, 3]  # gate, share of the offset, steps, widths, heights, gains on the motions
+FILTER_SIZES = [
+    1,
+    1,
+    2,
+    2,
+    2,
+    MOTIONS,
+]  # gate, share of the offset, steps, widths, heights, gains on the motions
+DROPOUT = 0.1
 
 
 class TrackerCore(nn.Module):
@@ -24,11 +32,13 @@ class TrackerCore(nn.Module):
         self.hidden = hidden
         self.reader = Reader(beams, receive_beams, embedding)
         self.memory_size = self.reader.note_size + 2 * hidden
-        self.entry = nn.Sequential(nn.Linear(self.reader.feature_count, hidden), nn.ReLU())
+        self.entry = nn.Sequential(
+            nn.Linear(self.reader.feature_count, hidden), nn.ReLU(), nn.Dropout(DROPOUT)
+        )
         self.lstm = nn.LSTM(hidden, hidden, batch_first=True)
         self.summary = nn.Sequential(nn.Linear(2 * hidden, hidden), nn.ReLU())
         self.control_sizes = [*FILTER_SIZES, 2 * self.reader.per_beam_count, 4]
-        self.controls = nn.Linear(hidden, HORIZONS * sum(self.control_sizes))
+        self.controls = nn.Linear(hidden, (1 + HORIZONS) * sum(self.control_sizes))  # shared, then each's own
         self.elsewhere = nn.Linear(hidden, size)
         # Real beams point a little off their nominal angles, and some are stronger than others.
         self.pointing = nn.Parameter(torch.zeros(size))
@@ -65,7 +75,8 @@ class TrackerCore(nn.Module):
     def _forecast(self, summary: Tensor, reading: Reading, horizons: slice) -> tuple[Tensor, Tensor]:
         """Logits (n, horizons, beams), and the filter's centre (n, 1) at the first of the horizons."""
         size = len(self.strength)
-        controls = self.controls(summary).reshape(-1, HORIZONS, sum(self.control_sizes))[:, horizons].float()
+        controls = self.controls(summary).reshape(-1, 1 + HORIZONS, sum(self.control_sizes)).float()
+        controls = controls[:, :1] + 0.5 * controls[:, 1:][:, horizons]
         gate, offset_share, steps, widths, heights, gains, beam_weights, map_weights = controls.split(
             self.control_sizes, 2
         )
@@ -73,12 +84,13 @@ class TrackerCore(nn.Module):
         direct_known, own, same_codebook, wraps = reading.flags[:, None].split(1, 2)
 
         followed = reading.centre[:, None] + (gate + 1).sigmoid() * reading.innovation[:, None]
-        followed = followed + (gains * reading.motions[:, horizons]).sum(2, keepdim=True)
+        followed = followed + (0.5 * gains * reading.motions[:, horizons]).sum(2, keepdim=True)
         direct = reading.direct[:, horizons, None] + (0.5 + offset_share) * reading.offset[:, None]
         centres = torch.cat([followed, direct], 2) + steps * self.reach[horizons]
         ranks = self.reader.ranks + self.pointing * same_codebook
         away = wrapped(ranks[:, None] - centres[..., None], wraps[..., None], self.reader.beams)
-        bumps = 1 / (1 + (away * (0.5 * widths.clamp(-6, 4).exp()[..., None])).square())
+        sharpness = 0.5 * widths.clamp(-6, 4).exp() / self.reach[horizons].sqrt()
+        bumps = 1 / (1 + (away * sharpness[..., None]).square())
         heights = (2 * heights).clamp(-15, 15).exp() * torch.cat([torch.ones_like(own), direct_known], 2)
         bumps = (heights[..., None] * bumps * bumps * bumps).sum(2)  # Student-t with 5 degrees of freedom
 

@@ -28,7 +28,7 @@ class StripResNet(nn.Module):
             nn.Conv2d(32, 16, 1),
             nn.ReLU(),
             nn.Flatten(),
-            nn.Dropout(0.2),
+            nn.Dropout(0.5),
             nn.Linear(16 * math.ceil(along / 8) * math.ceil(across / 4), VIEW_FEATURES),
             nn.ReLU(),
         )
@@ -73,7 +73,7 @@ class FrameEncoder(nn.Module):
         self.mix = nn.Sequential(
             nn.Linear(PlaceFeatures.SIZE + VIEW_FEATURES * len(views), HIDDEN),
             nn.ReLU(),
-            nn.Dropout(0.1),
+            nn.Dropout(0.25),
             nn.Linear(HIDDEN, HIDDEN),
             nn.ReLU(),
         )

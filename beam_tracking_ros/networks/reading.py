@@ -15,7 +15,9 @@ from beam_tracking_ros.tracking.geometry import PLACE_SIZE
 
 WINDOW = 5  # beams to either side of the strongest
 CENTROID_SOFTNESS = 1.0  # dB
-NOTE_SIZES = [1, 1, 1, 1, 1, 1, 1, 3]  # see `Reader.forward`; the two per-beam traces follow
+RATE_MEMORIES = (0.5, 0.8, 0.92)  # of the running rates, each frame
+MOTIONS = 3 + len(RATE_MEMORIES)
+NOTE_SIZES = [1, 1, 1, 1, 1, 1, 1, 3, 3, 3, 1]  # see `Reader.forward`; the two per-beam traces follow
 
 
 class Reading(NamedTuple):
@@ -24,7 +26,7 @@ class Reading(NamedTuple):
     innovation: Tensor  # (n, 1) where it was measured, less that
     direct: Tensor  # (n, horizons) the direct path's rank
     offset: Tensor  # (n, 1) measured less direct, averaged over the drive: the GNSS error
-    motions: Tensor  # (n, horizons, 3) how far the direct path, the map and the encoder have moved on
+    motions: Tensor  # (n, horizons, 6) the beam's travel by the direct path, map, encoder and running rates
     flags: Tensor  # (n, 4) direct path known, trained here, same codebook, wraps
     per_beam: Tensor  # (n, features, beams)
     mapped: Tensor  # (n, horizons, 2, beams)
@@ -44,13 +46,15 @@ class Reader(nn.Module):
     receive: Tensor
     window: Tensor
     family: Tensor
+    spans: Tensor
+    memories: Tensor
 
     def __init__(self, beams: int, receive_beams: int, embedding: int) -> None:
         super().__init__()
         self.beams, self.receive_beams, self.embedding = beams, receive_beams, embedding
         size = beams * receive_beams
         self.note_size = sum(NOTE_SIZES) + 2 * size
-        self.feature_count = 2 * (2 * WINDOW + 1) + 52 + PLACE_SIZE + embedding
+        self.feature_count = 2 * (2 * WINDOW + 1) + 57 + PLACE_SIZE + embedding
         self.per_beam_count = 5 + (receive_beams > 1) + (embedding > 0)
         self.standardise = Standardise(PLACE_SIZE)
         self.register_buffer("ranks", (torch.arange(size) // receive_beams).float(), persistent=False)
@@ -58,12 +62,17 @@ class Reader(nn.Module):
         self.register_buffer("window", torch.arange(-WINDOW, WINDOW + 1.0), persistent=False)
         # The guides' columns: the direct path at each horizon, the map at each horizon, the encoder.
         self.register_buffer("family", torch.tensor([0] * HORIZONS + [1] * HORIZONS + [2]), persistent=False)
+        self.register_buffer(
+            "spans", torch.tensor([*range(1, HORIZONS + 1)] * 2 + [1]).float(), persistent=False
+        )
+        self.register_buffer("memories", torch.tensor(RATE_MEMORIES), persistent=False)
 
     def forward(self, notes: Tensor, inputs: Tensors) -> tuple[Reading, list[Tensor]]:
         """`notes` is what the last step kept. Gives the new notes too; the caller sets their centre."""
         size = self.beams * self.receive_beams
-        started, centre, last_level, floor, offset, last_found, dwell, last_guides, recall, trace = (
-            notes.split([*NOTE_SIZES, size, size], 1)
+        *kept, recall, trace = notes.split([*NOTE_SIZES, size, size], 1)
+        started, centre, last_level, floor, offset, last_found, dwell, last_guides, travel, time, unseen = (
+            kept
         )
         place, direct, distances, elapsed, trained_here, same_codebook, wraps, encoded = inputs["cues"].split(
             [PLACE_SIZE, HORIZONS, 2, *[1] * (cue.CUE_SIZE - cue.ELAPSED)], 1
@@ -122,6 +131,12 @@ class Reader(nn.Module):
             1 + (surprise / 3).square()
         )
         stride = wrap(found - last_found) * seen * started
+        # Running rates, from ranks travelled over steps taken. A far jump is another path, not travel.
+        steady = seen * started / (1 + (innovation / 6).square().square())
+        travel = travel * self.memories + stride * steady
+        time = time * self.memories + unseen * steady
+        unseen = unseen * (1 - seen) + elapsed
+        rates = travel / (time + 0.05)
         dwell = (dwell + 1) * (stride.abs() < 0.5)
         is_peak = (below == 0).float() * mask
         recall = torch.where(missing, 0.9 * recall, (below / -4).exp())
@@ -130,21 +145,13 @@ class Reader(nn.Module):
         own = trained_here * same_codebook
         phase = here * (2 * torch.pi / self.beams)
         waves = torch.cat([phase, 2 * phase], 1)
-        signed = [
-            innovation,
-            3 * innovation,
-            stride,
-            2 * shift,
-            moved,
-            4 * moved[:, :1],
-            residuals,
-            offset,
-            surprise,
-        ]
+        signed = [innovation, 3 * innovation, stride, 2 * shift, moved / self.spans, 4 * moved[:, :1]]
+        signed += [residuals, offset, surprise, rates, 4 * rates[:, 2:]]
         signed += [level_change, level_change / 4, (level - floor) * has_level / 5, prominence / 5]
         sizes = [
             count,
             dwell,
+            time[:, 2:],
             elapsed,
             known_or_zero(distances),
             (losses[:, 0] * is_peak).sum(1, keepdim=True),
@@ -173,15 +180,17 @@ class Reader(nn.Module):
         if evidence is not None:
             features.append(inputs["embedding"] * encoded)
             per_beam.append(evidence.clamp(min=-12) * encoded)
-        encoder_moved = moved[:, -1:].expand(-1, HORIZONS)
-        motions = torch.stack([moved[:, :HORIZONS], moved[:, HORIZONS:-1], encoder_moved], 2)
+        carried = torch.cat([moved[:, -1:], rates], 1)[:, None] * (
+            self.spans[:HORIZONS, None] + elapsed[:, None] - 1
+        )
+        motions = torch.cat([moved[:, :HORIZONS, None], moved[:, HORIZONS:-1, None], carried], 2)
         reading = Reading(
-            torch.cat(features, 1), centre, innovation, direct, offset, motions / (1 + (motions / 12).square()),
+            torch.cat(features, 1), centre, innovation, direct, offset, motions.clamp(-24, 24),
             torch.cat([direct_known, own, same_codebook, wraps], 1), torch.stack(per_beam, 1), inputs["map"],
         )  # fmt: skip
         return reading, [
             torch.maximum(started, seen), centre, torch.where(has_level > 0, level, last_level), floor, offset,
-            torch.where(seen > 0, found, last_found), dwell, (guides + 1e3) * known, recall, trace,
+            torch.where(seen > 0, found, last_found), dwell, (guides + 1e3) * known, travel, time, unseen, recall, trace,
         ]  # fmt: skip
 
     def _modes(self, chances: Tensor, wraps: Tensor) -> tuple[Tensor, Tensor]:

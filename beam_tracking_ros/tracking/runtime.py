@@ -29,7 +29,6 @@ class Graph:
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # failures arrive as exceptions
         options.add_session_config_entry("session.load_model_format", "ONNX")
-        options.add_session_config_entry("session.set_denormal_as_zero", "1")
         self._name = name
         try:
             self._session = onnxruntime.InferenceSession(graph, options, providers=[PROVIDERS[device]])

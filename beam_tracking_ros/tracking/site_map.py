@@ -9,6 +9,8 @@ from beam_tracking_ros.tracking.losses import LABEL_SOFTNESS, MAX_LOSS
 
 NEIGHBOURS = 32
 VELOCITY_SECONDS = 0.15  # how much a difference in velocity counts: GNSS lag depends on the direction
+# Keeps keys off zero: with denormals flushed, as in training, SciPy recurses for ever on repeated zeros.
+_SHIFT = 1e5
 _LOSS_OF_CODE = (MAX_LOSS * (np.arange(256) / 255) ** 2).astype(np.float32)  # finest near the best beam
 
 
@@ -41,7 +43,7 @@ class SiteMap:
 
         keys = np.c_[self.places[:, :2], VELOCITY_SECONDS * self.places[:, 3:5]]
         losses = unpack_losses(self.codes)
-        return cKDTree(keys), np.concatenate([soft_labels(losses), losses], axis=1)
+        return cKDTree(keys + _SHIFT), np.concatenate([soft_labels(losses), losses], axis=1)
 
     def look_up(self, place: np.ndarray, path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For finite places (n, 7) and their `path_ahead`: (n, horizons, 2, beams), the chance of being best
@@ -51,7 +53,9 @@ class SiteMap:
         keys = np.empty((*path.shape[:2], 4))
         keys[..., :2], keys[..., 2:] = path, VELOCITY_SECONDS * place[:, None, 3:5]
         count = min(NEIGHBOURS, len(self))
-        distances, nearest = (each.reshape(*path.shape[:2], count) for each in tree.query(keys, count))
+        distances, nearest = (
+            each.reshape(*path.shape[:2], count) for each in tree.query(keys + _SHIFT, count)
+        )
         weights = np.exp(-2 * np.square(distances / (distances[..., -1:] + 1e-3))).astype(np.float32)
         weights /= weights.sum(axis=-1, keepdims=True)
         means = weights[..., None, :] @ values.take(nearest, axis=0)

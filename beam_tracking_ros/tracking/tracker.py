@@ -49,7 +49,7 @@ class Tracker:
 
     def step(self, state: State, senses: Arrays, reported: np.ndarray) -> Step:
         """Forecast one frame. `reported` (n, beams) is all that the radio said of the frame before."""
-        measured, is_label = self.feedback(reported, state.health)
+        measured, is_label = self.feedback(reported)
         seconds = senses["cues"][:, ELAPSED] * self.step_seconds
         health = state.health.after(measured, is_label, seconds, self.policy.probe_budget)
         probabilities, memory = self.predictor.step(state.memory, senses, measured, is_label)
@@ -59,18 +59,8 @@ class Tracker:
         health = health._replace(expected=probabilities[:, 0].argmax(axis=1))
         return Step(probabilities, probes, doubted, State(memory, health))
 
-    def feedback(self, reported: np.ndarray, health: Health) -> tuple[np.ndarray, np.ndarray]:
-        """What the mode lets through, and whether that is a bare label."""
-        mode = self.policy.mode
-        if mode == "none":
-            return np.full_like(reported, np.nan), np.zeros(len(reported), bool)
-        if mode == "best":
-            best = best_of(reported)
-            labels = np.where(np.arange(reported.shape[1]) == best[:, None], np.float32(0), np.float32("nan"))
-            return labels, best >= 0
-        if mode == "sweep":
-            return reported, (reported == reported).sum(axis=1) == 1
-        return reported, np.zeros(len(reported), bool)
+    def feedback(self, reported: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return allowed_feedback(self.policy, reported)
 
     def _tempered(self, probabilities: np.ndarray, health: Health, doubted: np.ndarray) -> np.ndarray:
         if self.policy.mode == "adaptive":
@@ -112,3 +102,17 @@ def served_beams(probabilities: np.ndarray, measured: np.ndarray) -> np.ndarray:
     """Under probing: the strongest measured beam (n,), else the best forecast of `probabilities` (n, beams)."""
     strongest = best_of(measured)
     return np.where(strongest >= 0, strongest, probabilities.argmax(axis=-1))
+
+
+def allowed_feedback(policy: Policy, reported: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What the mode lets through, and whether that is a bare label."""
+    mode = policy.mode
+    if mode == "none":
+        return np.full_like(reported, np.nan), np.zeros(len(reported), bool)
+    if mode == "best":
+        best = best_of(reported)
+        labels = np.where(np.arange(reported.shape[1]) == best[:, None], np.float32(0), np.float32("nan"))
+        return labels, best >= 0
+    if mode == "sweep":
+        return reported, (reported == reported).sum(axis=1) == 1
+    return reported, np.zeros(len(reported), bool)

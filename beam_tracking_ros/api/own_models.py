@@ -1,0 +1,61 @@
+"""For researchers who bring a model of their own: our training examples, and a wrapper for `evaluate`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from beam_tracking_ros.api.options import Bags, Drives, as_policy, bag_paths
+from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.evaluation.custom import CustomModel, Examples, Inputs, make_examples
+from beam_tracking_ros.recordings.corpus import common_codebook
+from beam_tracking_ros.recordings.drives import read_drives
+from beam_tracking_ros.recordings.splits import Selection
+from beam_tracking_ros.tracking.views import VIEWS
+
+
+def examples(
+    bags: Bags,
+    feedback: str = "best",
+    *,
+    history: int = 4,
+    views: Sequence[str] = (),
+    drives: Drives = None,
+    fold: str | None = None,
+) -> Examples:
+    """Every frame outside the test fold, in memory. Under probing the history holds whole sweeps."""
+    if unknown := set(views) - set(VIEWS):
+        raise InputError(f"there is no view '{unknown.pop()}': choose from {', '.join(VIEWS)}")
+    selection = Selection.parse(drives, fold)
+    everything = [d for path in bag_paths(bags) for d in read_drives(path, views, wanted=selection.may_need)]
+    chosen = selection.for_learning(everything)
+    common_codebook(chosen)
+    return make_examples(chosen, as_policy(feedback), history, views)
+
+
+def as_tensors(inputs: Inputs, device: Any = None) -> Inputs:
+    import torch
+
+    views = {name: torch.tensor(view, device=device) for name, view in inputs.views.items()}
+    return Inputs(*(torch.tensor(part, device=device) for part in inputs[:3]), views)  # type: ignore[call-arg]
+
+
+def own_model(
+    name: str, forecast: Callable[[Inputs], Any], trained_on: Examples | None = None
+) -> CustomModel:
+    """Wrap a function or a torch module for `evaluate`. It gets the history and views of `trained_on`."""
+    function = _through_torch(forecast) if hasattr(forecast, "parameters") else forecast
+    if trained_on is None:
+        return CustomModel(name, function)
+    views = [view for view in trained_on.inputs.views if view in VIEWS]
+    return CustomModel(name, function, trained_on.inputs.powers.shape[1], views, trained_on.learnt_from)
+
+
+def _through_torch(module: Any) -> Callable[[Inputs], Any]:
+    import torch
+
+    device = next(module.parameters(), torch.zeros(0)).device
+
+    @torch.no_grad()
+    def forecast(inputs: Inputs) -> Any:
+        return module.eval()(as_tensors(inputs, device)).cpu().numpy()
+
+    return forecast

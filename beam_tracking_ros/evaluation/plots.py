@@ -1,0 +1,113 @@
+"""The figures of a report. They are plain matplotlib Figures, tied to no window."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from beam_tracking_ros.evaluation.metrics import Scores, served_losses, true_losses
+from beam_tracking_ros.evaluation.replay import Run
+from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.tracking.predictor import rank_order
+
+SMALLEST_LOSS = 1e-3  # dB; the floor of logarithmic axes
+BASELINE_STYLES = {
+    "repeat-last-beam": ("#444444", "s"),
+    "nearest-position": ("#999999", "^"),
+    "periodic-sweep": ("#8c564b", "v"),
+    "neighbours": ("#bcbd22", "P"),
+    "alpha-beta": ("#e377c2", "X"),
+}
+MOST_MAP_POINTS = 20_000
+
+
+def new_axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(6, 4), layout="constrained")
+    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
+    axes.grid(alpha=0.25)
+    return figure, axes
+
+
+def draw_curves(axes: Axes, curves: Mapping[str, Sequence[tuple[float, Any]]]) -> None:
+    """One line a name. Baselines are dashed, and look the same in every figure."""
+    lines, names = [], []
+    for name, points in curves.items():
+        if known := [point for point in points if point[1] is not None]:
+            colour, marker = BASELINE_STYLES.get(name, (None, "o"))
+            style = "--" if colour else "-"
+            lines += axes.plot(
+                *zip(*known, strict=True), linestyle=style, color=colour, marker=marker, markersize=4
+            )
+            names.append(name.replace("$", r"\$"))  # a file's name is not mathematics
+    if lines:
+        axes.legend(lines, names, fontsize=8)
+
+
+def top_k_curves(everyone: Mapping[str, Scores]) -> dict[str, list[tuple[float, Any]]]:
+    return {
+        name: [(k, share and 100 * share) for k, share in enumerate(scores["horizons"][0]["top_k"], 1)]
+        for name, scores in everyone.items()
+    }
+
+
+def top_k(everyone: Mapping[str, Scores]) -> Figure:
+    figure, axes = new_axes("K", "best beam among the top K, %")
+    draw_curves(axes, top_k_curves(everyone))
+    return figure
+
+
+def loss_by_horizon(everyone: Mapping[str, Scores]) -> Figure:
+    figure, axes = new_axes("horizon, steps", "loss, dB")
+    curves = {
+        name: [(h["horizon"], h["loss_db"]) for h in scores["horizons"]] for name, scores in everyone.items()
+    }
+    draw_curves(axes, curves)
+    axes.locator_params(axis="x", integer=True)
+    return figure
+
+
+def loss_against_probes(curves: Mapping[str, Sequence[tuple[float, float]]]) -> Figure:
+    figure, axes = new_axes("probes a frame", "loss, dB")
+    draw_curves(
+        axes, {name: [(x, max(y, SMALLEST_LOSS)) for x, y in curve] for name, curve in curves.items()}
+    )
+    if any(curves.values()):
+        axes.set_yscale("log")
+    return figure
+
+
+def beam_against_time(run: Run, codebook: Codebook) -> Figure:
+    figure, axes = new_axes(f"s into drive {run.drive.number}", "beam, in order of angle")
+    order = rank_order(codebook)
+    place = np.argsort(order)
+    seconds = (run.drive.stamps - run.drive.stamps[0]) / 1e9
+    powers = -true_losses(run.drive)[:, order].T
+    mesh = axes.pcolormesh(seconds, np.arange(len(order)), powers, shading="nearest", vmax=0, rasterized=True)
+    mesh.set_clim(max(mesh.get_clim()[0], -25), 0)
+    figure.colorbar(mesh, label="true power, dB below the best")
+    axes.plot(seconds, place[run.served], ".", color="red", markersize=4, label="served")
+    axes.grid(False)
+    axes.legend(fontsize=8)
+    return figure
+
+
+def failure_map(runs: Sequence[Run]) -> Figure | None:
+    """None without positions or sweeps."""
+    positions = np.concatenate([run.drive.motion[1:, :2] for run in runs])
+    losses = np.concatenate([served_losses(run)[1:] for run in runs])
+    known = np.flatnonzero(np.isfinite(losses) & np.isfinite(positions[:, 0]))
+    if not len(known):
+        return None
+    known = known[:: len(known) // MOST_MAP_POINTS + 1]
+    known = known[np.argsort(losses[known])]  # failures on top
+    figure, axes = new_axes("east, m", "north, m")
+    dots = axes.scatter(
+        *positions[known].T, c=losses[known], s=8, cmap="viridis_r", vmin=0, vmax=3, rasterized=True
+    )
+    figure.colorbar(dots, label="loss, dB", extend="max")
+    axes.plot(0, 0, "k*", markersize=12, label="base station")
+    axes.set_aspect("equal", adjustable="datalim")
+    axes.legend(fontsize=8)
+    return figure
