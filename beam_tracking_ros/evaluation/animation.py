@@ -116,11 +116,14 @@ class Animation:
         scene.plot(0, 0, "^", color=INK, markersize=9)
         (self._cloud,) = scene.plot([], [], ".", color=CLOUD, markersize=2, markeredgewidth=0)
         (self._trail,) = scene.plot([], [], color=VEHICLE, linewidth=1)
-        self._car = scene.add_patch(Polygon(np.zeros((4, 2)), color=VEHICLE))
+        self._car = Polygon(np.zeros((4, 2)), color=VEHICLE)
+        scene.add_patch(self._car)
         self._rays = {
-            colour: scene.add_collection(LineCollection([], colors=colour, linewidths=width), autolim=False)
+            colour: LineCollection([], colors=colour, linewidths=width)
             for colour, width in ((PROBED, 0.7), (SERVED, 3.0), (BEST, 1.0))
         }
+        for rays in self._rays.values():
+            scene.add_collection(rays, autolim=False)
 
     def _lay_out_chart(self, chart: Axes) -> None:
         drive, ranks = self.drive, self.codebook.ranks

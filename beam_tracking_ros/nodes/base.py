@@ -119,7 +119,7 @@ class BaseNode(Node):
 class Alarm:
     """A one-shot timer."""
 
-    def __init__(self, node: BaseNode, callback: Callable[[], None]) -> None:
+    def __init__(self, node: BaseNode, callback: Callable[[], object]) -> None:
         self._callback = callback
         self._timer = node.every(1.0, self._ring)
         self._timer.cancel()

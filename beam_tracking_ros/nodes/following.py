@@ -20,7 +20,7 @@ Accept = Callable[[Arrival, int, bool], Reading | None]
 class CueFollower:
     def __init__(self, intake: Intake, accept: Accept) -> None:
         self._intake, self._accept = intake, accept
-        self.lockstep = False
+        self.lockstep = self._cued = False
         self._number = 0
         self._cues: deque[Cue] = deque(maxlen=SHORTEST_QUEUE)
         self._held: dict[str, deque[Arrival]] = defaultdict(lambda: deque(maxlen=2 * SHORTEST_QUEUE))
@@ -28,12 +28,17 @@ class CueFollower:
 
     def add(self, cue: Cue) -> None:
         if cue.number < self._number:  # a new player
-            self.stop()
-        self.lockstep, self._number = cue.rate == 0, cue.number
+            self._clear()
+        self.lockstep, self._number, self._cued = cue.rate == 0, cue.number, True
         self._cues.append(cue)
 
-    def stop(self) -> None:
-        self.lockstep = False
+    def stop(self) -> list[Delivery]:
+        """There is no player. If there was one, the tracker must go back to real time."""
+        cued, self._cued, self.lockstep = self._cued, False, False
+        self._clear()
+        return [Delivery("", Mark(rate=1, number=0), time.time_ns())] if cued else []
+
+    def _clear(self) -> None:
         for queue in (self._cues, self._held, self._frames):
             queue.clear()
 

@@ -189,9 +189,8 @@ class FusionNode(BaseNode):
         if self._finder:
             self._finder.refresh()
         self._inputs.refresh()
-        if self._follower.lockstep and not self._inputs.published(CUE):
-            self._follower.stop()
-        if expired := self._intake.expire():
-            self._hand_over(expired)
+        ended = [] if self._inputs.published(CUE) else self._follower.stop()
+        if ended := ended + self._intake.expire():
+            self._hand_over(ended)
         if self._recorder and self._recorder.failure:
             self.complain(self._recorder.failure)

@@ -103,8 +103,10 @@ class Inputs:
 
     def drain(self, first: Arrival | None = None) -> None:
         arrivals = [first] if first else []
+        # Topics without a publisher are passed over, unless the last look at the graph is out of date.
+        up_to_date = first is not None and self.published(first.topic, first.link)
         for each in self._inputs.values():
-            if each.subscription is not None:
+            if each.subscription is not None and (each.publishers or not up_to_date):
                 arrivals += self._take(each)
         if arrivals:
             self._callback(sorted(arrivals, key=attrgetter("arrived")))

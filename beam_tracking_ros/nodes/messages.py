@@ -2,6 +2,7 @@
 
 import struct
 from contextlib import closing
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import point_cloud_bytes
 from beam_tracking_ros.recordings.codecs.cdr import build, deserialize, serialize, stamp_of
 from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
+from beam_tracking_ros.sensing.readings import SECOND
 from beam_tracking_ros.tracking.link import Forecast
 
 BEAM = "beam"
@@ -31,6 +33,7 @@ FORECAST_POINT = np.dtype(
     + [(name, "<i4") for name in ("beam", "horizon", "probe")]
 )
 
+_LITTLE_ENDIAN = b"\0\1\0\0"  # how a CDR message begins
 _LARGE = (topics.LIDAR, topics.CAMERA, topics.RADAR_CUBE, topics.VOXELS, topics.COORDINATES)
 SHORTEST_QUEUE = 8
 
@@ -67,7 +70,20 @@ def forecast_bytes(forecast: Forecast, frame_id: str) -> bytes:
     points["probability"], points["ahead"] = probabilities[horizons, beams], horizons * forecast.step
     points["beam"], points["horizon"] = beams, horizons
     points["probe"] = forecast.probes[beams] & (horizons == 0)
-    return point_cloud_bytes(forecast.stamp, frame_id, points)
+    before, after = _cloud_around(frame_id, len(points))
+    return b"".join([_LITTLE_ENDIAN, _stamp_bytes(forecast.stamp), before, points.tobytes(), after])
+
+
+@lru_cache(maxsize=64)
+def _cloud_around(frame_id: str, count: int) -> tuple[bytes, bytes]:
+    """The bytes between the stamp and the points, and after them. Serialising them anew costs the most."""
+    raw = point_cloud_bytes(0, frame_id, np.zeros(count, FORECAST_POINT))
+    return raw[12 : -1 - count * FORECAST_POINT.itemsize], raw[-1:]
+
+
+def _stamp_bytes(stamp: int) -> bytes:
+    seconds, nanoseconds = divmod(stamp, SECOND)
+    return struct.pack("<II", seconds % 2**32, nanoseconds)  # a damaged stamp may lie outside an int32
 
 
 def read_forecast(raw: bytes) -> ForecastMessage:
@@ -80,7 +96,7 @@ def read_forecast(raw: bytes) -> ForecastMessage:
 
 
 def beam_bytes(beam: int) -> bytes:
-    return struct.pack("<4si", b"\0\1\0\0", beam)  # little-endian CDR
+    return _LITTLE_ENDIAN + struct.pack("<i", beam)
 
 
 def read_beam(raw: bytes) -> int:

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.nodes.base import Alarm, BaseNode, qos
@@ -41,7 +42,8 @@ class TrackerNode(BaseNode):
             inputs = Inputs(self, self._on_arrivals)
             inputs.add("", FRAME, (BYTES_TYPE,), FRAME)
             self.every(REFRESH_PERIOD, inputs.refresh)
-        self.get_logger().info(f"ready: model {self.model.name}, feedback {self.settings.feedback}")
+        ready = f"ready: model {self.model.name}, feedback {self.settings.feedback}"
+        Alarm(self, partial(self.get_logger().info, ready)).set(0)  # once the whole process is spinning
 
     def deliver(self, deliveries: list[Delivery]) -> None:
         """Keeps each link's order, and forecasts the frames of different links in one batch."""

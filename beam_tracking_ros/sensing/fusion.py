@@ -1,8 +1,10 @@
 """Readings in, frames out. The live node and every offline command run this same class."""
 
 import math
+from bisect import bisect_right
 from collections import Counter
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -152,7 +154,7 @@ class Fusion:
             return None, None, heading
         if self._track is None or self._track.origin != origin:
             self._track = Track(origin)
-        for fix in bundle.fixes:
+        for fix in bundle.fixes[bisect_right(bundle.fixes, self._track.seen, key=attrgetter("stamp")) :]:
             if isinstance(fix, Fix):
                 self._track.add(fix)
         position = self._track.position_at(bundle.stamp)

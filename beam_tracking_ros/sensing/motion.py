@@ -24,14 +24,14 @@ class Track:
         self.velocity: np.ndarray | None = None  # (2,) m/s, east and north
         self.course: float | None = None  # rad anticlockwise from east
         self._points: deque[tuple[int, float, float, float]] = deque()  # stamp, east, north, up
-        self._seen = -1
+        self.seen = -1  # the stamp of the last valid fix
         self._jumps = 0
 
     def add(self, fix: Fix) -> None:
         """Take a fix, unless it was seen before, is invalid or is an outlier."""
-        if fix.stamp <= self._seen or not (abs(fix.latitude) <= 90 and abs(fix.longitude) <= 360):
+        if fix.stamp <= self.seen or not (abs(fix.latitude) <= 90 and abs(fix.longitude) <= 360):
             return
-        self._seen = fix.stamp
+        self.seen = fix.stamp
         altitude = fix.altitude if abs(fix.altitude) < 1e5 else self.origin[2]
         east, north, up = map(float, geodetic2enu(fix.latitude, fix.longitude, altitude, *self.origin))
         if self._points:
@@ -65,7 +65,7 @@ class Track:
         if len(self._points) < 2:
             self.velocity = None
             return
-        times = [(point[0] - self._seen) / SECOND for point in self._points]
+        times = [(point[0] - self.seen) / SECOND for point in self._points]
         mean = sum(times) / len(times)
         spread = sum((time - mean) ** 2 for time in times)
         east = north = 0.0
