@@ -96,11 +96,13 @@ class FusionNode(BaseNode):
         self._hand_over(deliveries + self._follower.follow())
 
     def _fuse(self, arrival: Arrival) -> list[Delivery]:
-        received = self._received(arrival)
-        if (reading := self._accept(arrival, received)) is None:
+        # Recorded by the system clock: a simulated one may loop, which would interleave the passes.
+        if (reading := self._accept(arrival, arrival.arrived)) is None:
             return []
         if self._tf and (moved := self._tf.look_up(getattr(reading, "frame_id", ""))):
             self._fuse(Arrival(arrival.link, *encode(moved), arrival.arrived))
+        simulated = self.get_parameter("use_sim_time").value
+        received = self.get_clock().now().nanoseconds if simulated else arrival.arrived
         return self._intake.push(arrival.link, arrival.topic, reading, received, arrival.arrived)
 
     def _accept(self, arrival: Arrival, received: int, record: bool = True) -> Reading | None:
@@ -176,13 +178,9 @@ class FusionNode(BaseNode):
         ):
             self._follower.add(cue)
 
-    def _received(self, arrival: Arrival) -> int:
-        simulated = self.get_parameter("use_sim_time").value
-        return self.get_clock().now().nanoseconds if simulated else arrival.arrived
-
     def _record_result(self, arrival: Arrival) -> None:
         if self._recorder:
-            when = self._recorder.time if self._follower.lockstep else self._received(arrival)
+            when = self._recorder.time if self._follower.lockstep else arrival.arrived
             self._recorder.write(*arrival[:4], when)
 
     def _refresh(self) -> None:

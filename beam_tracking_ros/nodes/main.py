@@ -1,5 +1,6 @@
 """The executables. Each starts one or more nodes in a process and runs them until it is told to stop."""
 
+import gc
 import signal
 import sys
 import threading
@@ -55,6 +56,7 @@ def spin(executable: str, arguments: list[str]) -> None:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
             signal.signal(number, lambda *_: stopping.set())
     tune_process()
+    gc.disable()  # start-up makes little garbage, and many objects to search
     rclpy = require("rclpy", "ros")
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
@@ -72,6 +74,8 @@ def spin(executable: str, arguments: list[str]) -> None:
             executor.add_node(node)
         cleanup.callback(executor.shutdown)
         cleanup.callback(nodes[0].finish)
+        gc.freeze()  # nor need later collections, which hold up a frame, go through them
+        gc.enable()
         nodes[0].every(STOP_CHECK, lambda: None)
         while not stopping.is_set() and not nodes[0].done:
             executor.spin_once()

@@ -1,4 +1,4 @@
-"""Records what the fusion node took in, in the order and with the times that it used, and the results."""
+"""Records what the fusion node took in, in the order that it used, and the results."""
 
 import queue
 import threading

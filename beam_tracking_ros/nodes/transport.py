@@ -17,6 +17,7 @@ def tune_process() -> None:
     """Call it before NumPy is imported and before rclpy starts."""
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(variable, "1")  # idle BLAS threads spin, and take the core that DDS needs
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # else it opens every installed package
     if sys.platform != "linux":
         return
     if _may_use_our_profile():

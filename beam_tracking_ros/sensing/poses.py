@@ -40,6 +40,8 @@ def beam_direction(angle: float, broadside: float, link: np.ndarray) -> np.ndarr
     flat = math.sqrt(max(1 - rise**2, 1e-6))
     if abs(angle) <= math.pi / 2:
         angle = math.asin(min(max(math.sin(angle) / flat, -1), 1))
+        if link[0] * math.cos(broadside) + link[1] * math.sin(broadside) < 0:
+            angle = math.pi - angle  # the cone reaches behind the array too
     return np.array([flat * math.cos(broadside + angle), flat * math.sin(broadside + angle), rise])
 
 

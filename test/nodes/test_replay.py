@@ -152,6 +152,14 @@ def test_a_timed_replay_closes_the_loop(short_bag, tmp_path):
     assert len(answered) > len(sweeps) / 2  # a loaded machine makes a few forecasts miss their report
 
 
+def test_a_loop_in_simulated_time_is_recorded_pass_after_pass(short_bag, tmp_path):
+    settings = ("passes=2", "clock=publish", "use_sim_time=true", "max_delay=60", "rate=4", "feedback=sweep")
+    replay(short_bag, tmp_path / "out", "--model", "none", *(f"--set={each}" for each in settings))
+    stamps = list(map(stamp_of, recorded(short_bag, "/gnss/fix", NavSatFix)))
+    assert list(map(stamp_of, recorded(tmp_path / "out", "/gnss/fix", NavSatFix))) == stamps * 2
+    assert list(map(stamp_of, recorded(tmp_path / "out", "/beam_forecast", PointCloud2))) == stamps * 2
+
+
 def test_a_sweep_recording_holds_the_inputs_and_the_site_parameters(short_bag, tmp_path):
     options = ("--rate", 0, "--feedback", "sweep", "--set", "site.array_yaw=1.25")
     replay(short_bag, tmp_path / "out", "--model", "none", *options)
