@@ -12,6 +12,7 @@ _HOMES = {
     "predict": "api.prediction",
     "forecasts": "api.prediction",
     "evaluate": "api.evaluation",
+    "set_up_site": "api.site_setup",
     "examples": "api.own_models",
     "own_model": "api.own_models",
     "as_tensors": "api.own_models",

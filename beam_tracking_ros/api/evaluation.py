@@ -6,7 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from beam_tracking_ros.api.options import Bags, Drives, PathLike, as_model, as_policy, as_site, bag_paths
+from beam_tracking_ros.api.options import (
+    Bags,
+    Drives,
+    PathLike,
+    as_model,
+    as_policy,
+    as_site,
+    as_topics,
+    bag_paths,
+)
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import whole_output
 from beam_tracking_ros.evaluation.comparison import Comparison
@@ -89,10 +98,11 @@ def evaluate(
     if len({system.name for system in systems}) < len(systems):
         raise InputError("two of the models have the same name: give each once")
     first = next((each.model for each in systems if isinstance(each, ModelSystem)), as_model(UNTRAINED))
+    topics, site = as_topics(site, topics), as_site(site)
     everything = [
         drive
         for path in bag_paths(bags)
-        for drive in read_drives(path, views, as_site(site), first.card.site, topics, selection.may_need)
+        for drive in read_drives(path, views, site, first.card.site, topics, selection.may_need)
     ]
     scored, others, left_out = _choose(everything, selection, learnt)
     step, *other_steps = (system.step(scored) for system in systems)

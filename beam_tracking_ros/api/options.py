@@ -5,7 +5,7 @@ from pathlib import Path
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.settings import validated
-from beam_tracking_ros.common.yaml_files import read_yaml
+from beam_tracking_ros.nodes.parameters import parameters_from
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.model import Model, load_model
 from beam_tracking_ros.tracking.policy import Policy
@@ -31,18 +31,13 @@ def as_model(model: PathLike | Model) -> Model:
 
 
 def as_site(site: PathLike | Site | None) -> Site:
-    """A Site, or the `site` section of a settings file or of a ROS parameter file."""
+    """A Site, or what a parameter file of the nodes says of the site."""
     if site is None or isinstance(site, Site):
         return site or Site()
-    values = read_yaml(Path(site))
-    if not isinstance(values, dict):
-        raise InputError(f"{site}: expected a section `site:`")
-    sections = [
-        each["ros__parameters"]
-        for each in values.values()
-        if isinstance(each, dict) and "ros__parameters" in each
-    ]
-    found = next((each["site"] for each in sections or [values] if "site" in each), None)
-    if found is None:
-        raise InputError(f"{site}: expected a section `site:`")
-    return validated(Site, found, site)
+    return parameters_from({"params": str(site)}).full_site()
+
+
+def as_topics(site: PathLike | Site | None, topics: dict[str, str] | None) -> dict[str, str]:
+    """`topics`, over those of a parameter file."""
+    filed = {} if site is None or isinstance(site, Site) else parameters_from({"params": str(site)}).topics
+    return filed | (topics or {})

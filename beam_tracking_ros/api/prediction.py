@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_tracking_ros.api.options import Drives, PathLike, as_model, as_policy, as_site
+from beam_tracking_ros.api.options import Drives, PathLike, as_model, as_policy, as_site, as_topics
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import whole_output
 from beam_tracking_ros.evaluation.replay import codebook_of
@@ -37,9 +37,8 @@ def forecasts(
 ) -> Iterator[tuple[Forecast, int | None]]:
     """Each frame's forecast and, under probing, the beam served."""
     policy, selection, model = as_policy(feedback), Selection.parse(drives, fold), as_model(model)
-    everything = read_drives(
-        bag, model.card.views, as_site(site), model.card.site, topics, selection.may_need
-    )
+    topics, site = as_topics(site, topics), as_site(site)
+    everything = read_drives(bag, model.card.views, site, model.card.site, topics, selection.may_need)
     for drive in selection.for_testing(everything):
         size = codebook_of(drive, model).size
         link = Link(model, policy)

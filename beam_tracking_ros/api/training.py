@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from beam_tracking_ros.api.options import Bags, Drives, PathLike, as_model, as_site, bag_paths
+from beam_tracking_ros.api.options import Bags, Drives, PathLike, as_model, as_site, as_topics, bag_paths
 from beam_tracking_ros.common.errors import InputError, require
 from beam_tracking_ros.common.outputs import check_writable
 from beam_tracking_ros.common.settings import validated
@@ -44,13 +44,13 @@ def train(
     out, paths = Path(out), bag_paths(bags)
     check_writable(out, overwrite)
     chosen = training_settings(config, site=site, **settings)
+    topics = as_topics(site, topics)
     selection = Selection.parse(drives, fold)
     validating = None if val_drives is None else DriveList.parse(val_drives)
     earlier = None if start_from is None else as_model(start_from).file
     require("torch", "train")
     from beam_tracking_ros.learning.survey import read_training_drives
-    from beam_tracking_ros.learning.training import train_model
-    from beam_tracking_ros.learning.workers import joined_workers
+    from beam_tracking_ros.learning.training import train_to_file
 
     needed = selection if validating is None else None
     everything = [drive for path in paths for drive in read_training_drives(path, chosen, topics, needed)]
@@ -61,10 +61,5 @@ def train(
         learning = [drive for drive in learning if episode_of(drive) not in held]
         if not learning:
             raise InputError("--val-drives leaves no episode to train on: name fewer")
-    checkpoint = out.with_name(f"{out.name}.checkpoint")
-    with joined_workers() as workers:
-        model = train_model(learning, chosen, workers, validation, checkpoint, earlier)
-    if model is not None:
-        model.write(out, overwrite)
-        checkpoint.unlink(missing_ok=True)
+    train_to_file(learning, chosen, out, validation, earlier, overwrite)
     return out

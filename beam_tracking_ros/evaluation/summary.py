@@ -1,8 +1,11 @@
 """Evaluation results as tables of text, for the terminal and the report alike."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from beam_tracking_ros.evaluation.metrics import Scores
+from beam_tracking_ros.tracking.card import HORIZONS
 
 
 class Table(NamedTuple):
@@ -19,55 +22,49 @@ def percent(value: float | None) -> str:
     return number(None if value is None else 100 * value, 1)
 
 
+LINK_COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
+    "probes a frame": ("probes_per_frame", partial(number, digits=2)),
+    "within 1 dB %": ("within_1_db", percent),
+    "outage %": ("outage", percent),
+    "switches a frame": ("switches_per_frame", partial(number, digits=2)),
+    "recovery s": ("recovery_seconds", partial(number, digits=2)),
+    "throughput %": ("throughput", percent),
+    "90% set holds %": ("candidate_coverage", percent),
+}
+
+
 def headline(results: dict[str, Any]) -> str:
     data = "simulated" if results["simulated"] else "recorded"
-    left_out = results["drives_left_out"]
-    return (
-        f"{results['drives']} {data} drives in {results['episodes']} episodes, feedback {results['feedback']}, "
-        f"{results['step']:.3g} s a step"
-        + (f"; {left_out} drives that a model learnt from left out" * bool(left_out))
-    )
+    text = f"{results['drives']} {data} drives in {results['episodes']} episodes, "
+    text += f"feedback {results['feedback']}, {results['step']:.3g} s a step"
+    if results["drives_left_out"]:
+        text += f"; {results['drives_left_out']} drives that a model learnt from are left out"
+    return text
+
+
+def accuracy_table(title: str, everyone: dict[str, Scores]) -> Table:
+    rows = []
+    for name, scores in everyone.items():
+        first = scores["horizons"][0]
+        bounds = "-".join(map(number, first["loss_db_interval"] or [])) or "-"
+        tops = [percent(first["top_k"][k - 1]) for k in (1, 3, 5, 10)]
+        rows.append([name, number(first["loss_db"]), bounds, *tops, number(first["dba"])])
+    return Table(title, ["", "loss dB", "95% interval", "top-1 %", "top-3", "top-5", "top-10", "DBA"], rows)
 
 
 def tables(results: dict[str, Any]) -> list[Table]:
-    everyone: dict[str, Scores] = {
-        name: scores for name, scores in (results["models"] | results["baselines"]).items()
-        if scores["horizons"][0]["frames"]
-    }  # fmt: skip
-    now, later, links = [], [], []
+    everyone = results["models"] | results["baselines"]
+    later, links = [], []
     for name, scores in everyone.items():
-        first, link = scores["horizons"][0], scores["link"]
-        bounds = "-".join(map(number, first["loss_db_interval"] or [])) or "-"
-        tops = [percent(first["top_k"][k - 1]) for k in (1, 3, 5, 10)]
-        now.append([name, number(first["loss_db"]), bounds, *tops, number(first["dba"])])
-        later.append(
-            [name, *(f"{number(h['loss_db'])} / {percent(h['top_k'][0])}" for h in scores["horizons"][1:])]
-        )
-        links.append([
-            name, number(link["probes_per_frame"], 2), percent(link["within_1_db"]), percent(link["outage"]),
-            number(link["switches_per_frame"], 2), number(link["recovery_seconds"], 2), percent(link["throughput"]),
-            percent(link["candidate_coverage"]),
-        ])  # fmt: skip
-    horizons = [str(each["horizon"]) for each in next(iter(results["models"].values()))["horizons"][1:]]
+        cells = (f"{number(h['loss_db'])} / {percent(h['top_k'][0])}" for h in scores["horizons"][1:])
+        later.append([name, *cells])
+        links.append([name, *(show(scores["link"][key]) for key, show in LINK_COLUMNS.values())])
     return [
-        Table(
-            "Horizon 0", ["", "loss dB", "95% interval", "top-1 %", "top-3", "top-5", "top-10", "DBA"], now
+        accuracy_table(
+            "Horizon 0 (under probing, loss is the served beam's and top-K the forecast's)", everyone
         ),
-        Table("Later horizons: loss dB / top-1 %", ["", *horizons], later),
-        Table(
-            "The link",
-            [
-                "",
-                "probes a frame",
-                "within 1 dB %",
-                "outage %",
-                "switches a frame",
-                "recovery s",
-                "throughput %",
-                "90% set holds %",
-            ],
-            links,
-        ),
+        Table("Later horizons: loss dB / top-1 %", ["", *map(str, range(1, HORIZONS))], later),
+        Table("The link", ["", *LINK_COLUMNS], links),
     ]
 
 

@@ -15,6 +15,7 @@ from beam_tracking_ros.tracking.predictor import rank_order, softmax
 
 MOST_FRAMES = 4000
 MAP_SHARES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.7)
+USUAL_MAP_SHARE = 0.35
 TRUSTED_FRAMES = 50  # with fewer, a fit is pulled towards no change
 
 
@@ -30,7 +31,10 @@ def calibrate(model: Model, drives: Sequence[Drive]) -> Calibration:
     )
     mapped = np.concatenate([_map_chances(model, drive) for drive in drives])
     fits = [(*_fit_temperature(blind, best, share * mapped), share) for share in MAP_SHARES]
-    _, blind_temperature, map_share = min(fits)
+    # Few drives cannot show that the map is useless, so they leave it near its usual share.
+    _, blind_temperature, map_share = min(
+        fits, key=lambda fit: fit[0] + 5 * (fit[2] - USUAL_MAP_SHARE) ** 2 / len(drives)
+    )
 
     runs = [
         run

@@ -147,4 +147,16 @@ def core_stage(
         )
 
     steps = 300 if single_frames else int(np.clip(corpus.fitted_count / 10, 1920, 3840))
-    return Stage("tracker", core, batches, loss, validate, steps, 6e-3, weight_decay=CORE_DECAY)
+    # A few validation drives give a noisy score, which must not throw away the annealed weights.
+    tolerance = 0.15 / np.sqrt(len(corpus.drives) - corpus.fitted_drives)
+    return Stage(
+        "tracker",
+        core,
+        batches,
+        loss,
+        validate,
+        steps,
+        6e-3,
+        weight_decay=CORE_DECAY,
+        tolerance=float(tolerance),
+    )

@@ -33,6 +33,7 @@ class Stage:
     learning_rate: float
     weight_decay: float = 0.0
     anneal: bool = True
+    tolerance: float = 0.0  # a later round is preferred unless it validates worse by this share
     rounds: int = 12  # it validates and saves after each
 
 
@@ -113,7 +114,7 @@ class Trainer:
                     score = self.workers.from_leader(stage.validate() if self.workers.leads else None)
                 if not math.isfinite(score):
                     raise InputError(f"training of the {stage.name} diverged: lower `learning_rate`")
-                if score < min(scores, default=math.inf):
+                if _kept_round([*scores, score], stage) == len(scores):
                     best = copy.deepcopy(network.state_dict())
                 scores.append(score)
                 logger.debug("%s: step %d, validation %.4f", stage.name, bounds[len(scores)], score)
@@ -128,7 +129,9 @@ class Trainer:
         # An annealed run gains most as its rate falls, so it is given at least two thirds of its steps.
         early = stage.anneal and len(scores) < 2 * stage.rounds / 3
         return (
-            not early and bool(scores) and len(scores) - 1 - int(np.argmin(scores)) >= self.settings.patience
+            not early
+            and bool(scores)
+            and len(scores) - 1 - _kept_round(scores, stage) >= self.settings.patience
         )
 
     def _load(self) -> dict[str, Any]:
@@ -150,6 +153,13 @@ class Trainer:
         if self.checkpoint is not None and self.workers.leads:
             with whole_output(self.checkpoint, overwrite=True) as draft:
                 torch.save({"job": self.job, "stages": self._saved}, draft)
+
+
+def _kept_round(scores: list[float], stage: Stage) -> int:
+    bound = min(scores) + stage.tolerance * abs(min(scores))
+    if not stage.tolerance:
+        return scores.index(bound)
+    return max(index for index, score in enumerate(scores) if score <= bound)
 
 
 def _one_cycle(done: float) -> float:

@@ -19,7 +19,7 @@ from beam_tracking_ros.learning.presets import preset_named
 from beam_tracking_ros.learning.sensing import support_frames
 from beam_tracking_ros.learning.settings import TrainingSettings
 from beam_tracking_ros.learning.survey import view_shapes
-from beam_tracking_ros.learning.workers import Workers
+from beam_tracking_ros.learning.workers import Workers, joined_workers
 from beam_tracking_ros.recordings.adapting import encoded_supports
 from beam_tracking_ros.recordings.corpus import Corpus, common_codebook, median_step
 from beam_tracking_ros.recordings.drives import Drive
@@ -149,3 +149,20 @@ def _card(corpus: Corpus, trainer: Trainer, start_from: ModelFile | None) -> Mod
             "validation": trainer.history,
         },
     )
+
+
+def train_to_file(
+    drives: Sequence[Drive],
+    settings: TrainingSettings,
+    out: Path,
+    validation: Sequence[Drive] | None = None,
+    start_from: ModelFile | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Until the model is written, a checkpoint beside it lets the same call resume."""
+    checkpoint = out.with_name(f"{out.name}.checkpoint")
+    with joined_workers() as workers:
+        model = train_model(drives, settings, workers, validation, checkpoint, start_from)
+    if model is not None:
+        model.write(out, overwrite)
+        checkpoint.unlink(missing_ok=True)

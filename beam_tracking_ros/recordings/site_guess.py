@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.drives import Drive
 from beam_tracking_ros.sensing.site import Grid
+from beam_tracking_ros.tracking.geometry import link_place
 
 MARGIN = 15.0  # m around the track and the base station
 FINEST_CELL, MOST_CELLS = 0.5, 400  # m; cells along a side
@@ -29,3 +31,24 @@ def grid_around(drives: Sequence[Drive]) -> Grid:
         step=(cell, cell, LAYER_HEIGHT),
         shape=(rows, columns, LAYERS),
     )
+
+
+def sector_from_bearings(
+    motion: np.ndarray, best: np.ndarray, beams: int, on_vehicle: bool
+) -> Codebook | None:
+    """Angles for beams that have none, if the best beam's index follows the bearing along a line."""
+    from scipy.stats import theilslopes  # slow to import, and `train` does not need it
+
+    place = link_place(motion, 0.0, on_vehicle)
+    usable = np.flatnonzero(np.isfinite(place[:, 0]) & (best >= 0))
+    usable = usable[:: len(usable) // 500 + 1]
+    if len(np.unique(best[usable])) < max(beams // 4, 3):
+        return None
+    directions = place[usable, 0] + 1j * place[usable, 1]
+    bearings = np.angle(directions / np.exp(1j * np.angle(directions)).sum())
+    slope, intercept, *_ = theilslopes(bearings, best[usable], method="joint")
+    misfit = np.median(np.abs(bearings - slope * best[usable] - intercept))
+    if not 0 < abs(slope) * (beams - 1) <= np.pi or misfit > 0.1 * abs(slope) * beams:
+        return None
+    angles = slope * (np.arange(beams) - (beams - 1) / 2)
+    return Codebook(kind="listed", beams=beams, angles=tuple(np.round(angles, 4).tolist()))

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.common.settings import validated
+from beam_tracking_ros.radio.arrays import direction_sine
+from beam_tracking_ros.radio.channel import beam_powers, pattern_powers
+from beam_tracking_ros.radio.codebook import Codebook
+
+
+@pytest.mark.parametrize(("beams", "elements"), [(8, 8), (36, 36), (64, 16), (1024, 64)])
+def test_a_single_ray_peaks_at_the_analytic_dft_beam(beams, elements):
+    codebook = Codebook(kind="dft", beams=beams, elements=elements)
+    for azimuth in np.random.default_rng(0).uniform(0, np.pi, 50):
+        sine = direction_sine([azimuth], yaw=-np.pi / 2)
+        assert beam_powers(codebook, np.ones(1), sine).argmax() == round(-beams / 2 * np.cos(azimuth)) % beams
+
+
+def test_dft_beams_are_the_fft_of_the_channel():
+    random = np.random.default_rng(1)
+    gains, sines = random.normal(size=5) + 1j * random.normal(size=5), random.uniform(-1, 1, 5)
+    at_elements = np.exp(-1j * np.pi * np.outer(np.arange(16), sines)) @ gains
+    powers = beam_powers(Codebook(kind="dft", beams=64, elements=16), gains, sines)
+    np.testing.assert_allclose(powers, np.abs(np.fft.fft(at_elements, 64)) ** 2 / 16, atol=1e-9)
+
+
+def test_an_aligned_pair_has_both_arrays_gain_and_the_documented_number():
+    codebook = Codebook(kind="dft", beams=32, receive_beams=8)
+    powers = beam_powers(codebook, np.ones(1), np.array([-2 * 5 / 32]), np.array([-2 * 3 / 8]))
+    assert powers.argmax() == 5 * 8 + 3
+    assert powers.max() == pytest.approx(32 * 8)
+
+
+def test_neighbours_go_by_angle_and_wrap_only_where_the_codebook_does():
+    sides = np.array([-1, 1])
+    shuffled = Codebook(kind="listed", beams=4, angles=(0.2, -0.4, 0.5, -0.1))
+    assert shuffled.neighbours(sides).tolist() == [[3, 2], [-1, 3], [0, -1], [1, 0]]
+    assert [set(row) for row in Codebook(kind="dft", beams=8).neighbours(sides)] == [
+        {(beam - 1) % 8, (beam + 1) % 8} for beam in range(8)
+    ]
+    assert Codebook(beams=3).neighbours(sides).tolist() == [[-1, 1], [0, 2], [1, -1]]
+
+
+def test_measured_patterns_give_their_pointing_and_their_powers():
+    angles, pointing = np.linspace(-1.5, 1.5, 301), np.array([0.6, -0.3, 0.1])
+    patterns = np.exp(-(((angles - pointing[:, None]) / 0.1) ** 2))
+    np.testing.assert_allclose(Codebook.from_patterns(patterns, angles).beam_angles, pointing, atol=0.005)
+    powers = pattern_powers(patterns, angles, np.array([2.0, 1j]), np.array([-0.3, 0.6]))
+    np.testing.assert_allclose(powers, [1, 4, 0], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"beams": 4, "kind": "listed", "angles": [-45, -15, 15, 45]}, "degrees"),
+        ({"beams": 4, "kind": "listed", "angles": [0, 1]}, "2 angles for 4 beams"),
+        ({"beam": 4}, "did you mean 'beams'"),
+        ({"beams": 4096, "receive_beams": 8}, "over the limit"),
+    ],
+)
+def test_a_faulty_codebook_is_refused_with_its_cause(values, cause):
+    with pytest.raises(InputError, match=cause):
+        validated(Codebook, values, "file")

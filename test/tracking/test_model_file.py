@@ -1,0 +1,75 @@
+import io
+import json
+import zipfile
+
+import numpy as np
+import onnx
+import pytest
+from onnx.external_data_helper import set_external_data
+from synthetic import street_site
+
+from beam_tracking_ros import api
+from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.tracking.model import SHIPPED, shipped_models
+
+
+def rewritten(model, folder, member, change):
+    with (
+        zipfile.ZipFile(model) as source,
+        zipfile.ZipFile(folder / "m.beam", "w", zipfile.ZIP_DEFLATED) as copy,
+    ):
+        for name in source.namelist():
+            copy.writestr(name, change(source.read(name)) if name == member else source.read(name))
+    return folder / "m.beam"
+
+
+def pickled(_):
+    np.save(buffer := io.BytesIO(), np.array([{"a": 1}], object), allow_pickle=True)
+    return buffer.getvalue()
+
+
+def with_outside_weights(graph):
+    model = onnx.load_from_string(graph)
+    set_external_data(model.graph.initializer[0], "weights.bin")
+    model.graph.initializer[0].ClearField("raw_data")
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("member", "change", "cause"),
+    [
+        ("card.json", lambda text: json.dumps(json.loads(text) | {"format": 99}), "newer format 99"),
+        ("card.json", lambda text: text[:50], "damaged"),
+        ("core.onnx", lambda graph: graph[:500], "damaged"),
+        ("core.onnx", with_outside_weights, "refers to other files"),
+        ("loss_table.npy", pickled, "damaged"),
+        ("sites/0/losses.npy", lambda content: content[:-10], "damaged"),
+        ("loss_table.npy", lambda _: bytes(410_000_000), "over the limit"),
+    ],
+)
+def test_a_bad_model_is_refused_with_its_cause(tmp_path, street_model, member, change, cause):
+    with pytest.raises(InputError, match=cause):
+        api.load_model(rewritten(street_model, tmp_path, member, change))
+
+
+def test_a_truncated_or_missing_model_is_refused(tmp_path, street_model):
+    (tmp_path / "half.beam").write_bytes(street_model.read_bytes()[:50_000])
+    with pytest.raises(InputError, match=r"half\.beam is damaged"):
+        api.load_model(tmp_path / "half.beam")
+    with pytest.raises(InputError, match=r"no such file.*canyon"):
+        api.load_model("canion")
+
+
+def test_a_codebook_of_another_size_is_refused(street_model):
+    with pytest.raises(InputError, match="32 beams, but this radio has 64"):
+        api.load_model(street_model).codebook_at(street_site(codebook=Codebook(beams=64)))
+
+
+@pytest.mark.parametrize("name", ["canyon", "roundabout", "roadside"])
+def test_shipped_models_are_small_simulated_and_nowhere_on_earth(name):
+    assert name in shipped_models()
+    assert (SHIPPED / f"{name}.beam").stat().st_size < 2_000_000
+    card = api.load_model(name).card
+    assert card.training["simulated"]
+    assert [site.base_station for site in (card.site, *card.sites)] == [None] * (1 + len(card.sites))
