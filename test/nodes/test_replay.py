@@ -191,6 +191,13 @@ def children_of(process):
     return Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
 
 
+def large_segments(pid):
+    """The shared memory that our transport profile adds."""
+    mappings = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    segments = {Path(line.split()[-1]) for line in mappings if "/dev/shm/fastrtps" in line}
+    return [each for each in segments if each.exists() and each.stat().st_size > 2**25]
+
+
 def is_running(pid):
     stat = Path(f"/proc/{pid}/stat")
     return stat.exists() and stat.read_text().rpartition(")")[2].split()[0] != "Z"
@@ -205,9 +212,7 @@ def test_stopping_leaves_a_whole_recording_and_nothing_else(rig, short_bag, tmp_
     forecasts = rig.listen("beam_forecast")
     rig.until(lambda: len(forecasts) > 5)
     children = children_of(process)
-    mappings = "".join(Path(f"/proc/{pid}/maps").read_text() for pid in children).splitlines()
-    segments = {Path(line.split()[-1]) for line in mappings if "/dev/shm/fastrtps" in line}
-    large = [each for each in segments if each.exists() and each.stat().st_size > 2**25]
+    large = [segment for pid in children for segment in large_segments(pid)]
     process.send_signal(stop)
     assert process.wait(60) == status
     rig.until(lambda: not any(map(is_running, children)))
@@ -216,7 +221,8 @@ def test_stopping_leaves_a_whole_recording_and_nothing_else(rig, short_bag, tmp_
     assert "Traceback" not in rig.log
 
 
-def test_a_recording_is_readable_after_its_node_is_killed(rig, tmp_path):
+def test_a_recording_is_readable_after_its_node_is_killed(rig, tmp_path, monkeypatch):
+    monkeypatch.setenv("FASTDDS_BUILTIN_TRANSPORTS", "DEFAULT")  # a kill would leave our large segment behind
     rig.start(model="none", record=str(tmp_path / "out"))
     for fix, _ in street_drive(0):
         rig.send(fix)
