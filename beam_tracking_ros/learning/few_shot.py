@@ -1,4 +1,4 @@
-"""Trains our few-shot tracker: the azimuth encoder on single frames, then the default tracker's core on it."""
+"""Trains our few-shot preset: the azimuth encoder on single frames, then the default tracker's core on it."""
 
 import numpy as np
 import torch
@@ -21,10 +21,11 @@ from beam_tracking_ros.tracking.pointing import nominal_pointing
 from beam_tracking_ros.tracking.senses import Arrays
 from beam_tracking_ros.tracking.sensor_views import VIEW_OF_SENSOR
 
-BATCH, EPOCHS = 32, 14
+BATCH, EPOCHS, WEIGHT_DECAY = 32, 24, 0.1
+JUDGED_LOSS = 2.0  # dB; in validation, larger losses count as this much
 # Shares of the training frames.
 MIRRORED = 0.5
-DROPPED_SENSOR = 0.12
+DROPPED_SENSOR = 0.3
 UNCLEARED = 0.1  # with the background left in, as at an unknown site
 UNPLACED = 0.5
 REPAINTED = 0.4  # of those with a position: it, not the paint, must tell which vehicle is meant
@@ -83,14 +84,15 @@ class AzimuthLesson(nn.Module):
         corpus = self._corpus
         steps = int(np.clip(EPOCHS * corpus.labelled[: corpus.fitted_count].sum() / BATCH, 300, 6000))
         stage = frame_stage("azimuth", self, self._loss, corpus, trainer.workers, BATCH, steps, 1e-2)
-        stage.weight_decay = 0.03
+        stage.weight_decay = WEIGHT_DECAY
         return stage
 
     def _loss(self, frames: np.ndarray, random: np.random.Generator | None) -> Tensor:
         corpus, device = self._corpus, self.alignments.device
         inputs = rows_of(self._cleared, frames) | {"far_end": corpus.far_ends(frames)[:, :2]}
         turns, stretches = (0.05 * self.alignments).split(1, 1)
-        by_site = self._usual.to(device) * (1 + stretches) + turns
+        usual = self._usual.to(device)
+        by_site = usual * (1 + stretches) + turns * (1 - usual.square()).sqrt()
         self.encoder.pointing.copy_(by_site.detach().mean(0))
         pointing = by_site[torch.tensor(corpus.site_of[frames], device=device)]
         if random is not None:
@@ -98,6 +100,8 @@ class AzimuthLesson(nn.Module):
             pointing = torch.where(torch.tensor(mirrored[:, None], device=device), -pointing, pointing)
         located, features = self.encoder.locate(as_tensors(inputs, device))
         evidence, losses = relate(located, pointing), torch.tensor(corpus.losses[frames], device=device)
+        if random is None:  # the few frames with the vehicle hidden would otherwise pick the weights
+            return (evidence.exp() * losses.clamp(max=JUDGED_LOSS)).sum(1).mean()
         # The embedding tells the core how far the evidence can be trusted.
         lost = torch.bucketize(
             losses.gather(1, evidence.argmax(1, keepdim=True))[:, 0], losses.new_tensor([0.1, 1, 5])

@@ -1,4 +1,4 @@
-"""The default preset. With a camera or a radar it has both encoders; without, it is the plain default tracker."""
+"""The default preset. With a camera or a radar it has both encoders; without, only the strips'."""
 
 import copy
 

@@ -1,4 +1,4 @@
-"""Trains the few-shot paper's preset as it does: the encoder and the relation network together, on episodes."""
+"""Trains the few-shot paper's preset as it does: encoder and relation network together, on episodes."""
 
 from collections.abc import Iterator
 

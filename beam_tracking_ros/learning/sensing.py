@@ -12,7 +12,7 @@ CHUNK = 256  # frames
 
 
 def support_frames(corpus: Corpus, site: int, limit: int, count: int, placed: bool = True) -> np.ndarray:
-    """A site's share of `limit` labelled, and perhaps `placed`, frames among the first `count`, spread evenly."""
+    """A site's share of `limit` labelled (and `placed`) frames among the first `count`, spread evenly."""
     usable = (corpus.site_of == site) & corpus.labelled & (np.isfinite(corpus.places[:, 0]) | (not placed))
     frames = np.flatnonzero(usable[:count])
     share = limit // len(corpus.sites)

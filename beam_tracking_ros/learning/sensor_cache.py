@@ -1,4 +1,4 @@
-"""The camera, bird's-eye and radar views of a whole corpus, without their backgrounds and ready to draw from."""
+"""The camera, bird's-eye and radar views of a whole corpus, without their backgrounds."""
 
 from collections.abc import Iterable
 

@@ -96,7 +96,8 @@ def _continue_from(model: ModelFile, networks: dict[str, nn.Module]) -> None:
             load_weights(part, network, model.arrays)
     except (KeyError, RuntimeError):
         raise InputError(
-            "the model to start from has another preset, other sensors or another codebook: train from scratch"
+            "the model to start from has another preset, other sensors or another codebook: "
+            "train from scratch"
         ) from None
 
 

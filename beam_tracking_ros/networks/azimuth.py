@@ -21,6 +21,7 @@ COLUMN_ANGLE = 2 * sector.HALF_ANGLE / COLUMNS
 PATCH = (4, 2)  # rows and columns of a view that make one cell
 CELL, TOKEN, WIDTH = 8, 16, 32  # features of a cell, of a sensor's column, and of a fused column
 POSITION_ERRORS = (0.5, 1.0, 2.0, 4.0, 8.0)  # m; the position is offered blurred by each
+UNSEEN = 0.003  # the chance that the best beam is anywhere at all
 SAME_VEHICLE = 0.06  # in sines
 
 
@@ -38,6 +39,8 @@ def _convolution(inputs: int, outputs: int, dilation: int = 1) -> nn.Conv1d:
 
 class ViewColumns(nn.Module):
     """(n, TOKEN, COLUMNS) from a view: each column keeps its strongest cells, whichever row they are in."""
+
+    rows: Tensor
 
     def __init__(self, channels: int, rows: int) -> None:
         super().__init__()
@@ -148,7 +151,7 @@ def relate(located: Located, pointing: Tensor) -> Tensor:
     kernels = 1 / (1 + misses.square() / 7)
     kernels = kernels.square().square()  # Student-t with 7 degrees of freedom
     weights = located.log_chances.exp() / (kernels.sum(2) + 1e-12)
-    return ((weights[:, None] @ kernels)[:, 0] + 1e-9).log()
+    return ((weights[:, None] @ kernels)[:, 0] + UNSEEN / pointing.size(1)).log()
 
 
 def sighting(located: Located) -> Tensor:
@@ -162,7 +165,7 @@ def sighting(located: Located) -> Tensor:
 class JointEncoder(nn.Module):
     """The default tracker's encoder on a rig that also has a camera or a radar.
 
-    The frame encoder knows its site's reflections and blockers; the azimuth encoder knows any site's vehicles.
+    The frame encoder knows its site's reflections and blockers; the azimuth encoder, any site's vehicles.
     """
 
     share: Tensor

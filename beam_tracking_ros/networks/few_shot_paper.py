@@ -27,7 +27,7 @@ class EachSensor(nn.ModuleList):
 
 
 class CrossModal(nn.Module):
-    """Equations 9 and 10: attention over the pooled cells of all sensors and frames, added back to the maps."""
+    """Equations 9 and 10: attention over the pooled cells of all sensors and frames, added to the maps."""
 
     def __init__(self, sensors: int, channels: int, side: int, token_side: int) -> None:
         super().__init__()
@@ -61,7 +61,7 @@ class CrossModal(nn.Module):
 class WindowEncoder(nn.Module):
     """ "feature" (n, 8 * width) from "window" (n, 5, channels, side, side) uint8. The paper's width is 64.
 
-    `channels` are each sensor's. Transformers follow the last convolution modules, and any left over the last.
+    `channels` are each sensor's. Transformers follow the last convolution modules, and spare ones the last.
     """
 
     def __init__(
@@ -96,7 +96,7 @@ class RelationNetwork(nn.Module):
         sizes = [2 * features, features, features // 2, features // 4, max(features // 16, 16)]
         layers = [layer for pair in itertools.pairwise(sizes) for layer in (nn.Linear(*pair), nn.ReLU())]
         self.layers = nn.Sequential(*layers, nn.Linear(sizes[-1], 1))
-        for layer in self.layers[::2]:  # torch's default shrinks the signal in each layer
+        for layer in [*layers[::2], self.layers[-1]]:  # torch's default shrinks the signal in each layer
             nn.init.kaiming_normal_(layer.get_parameter("weight"))
 
     def forward(self, inputs: Tensors) -> Tensors:

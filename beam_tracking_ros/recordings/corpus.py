@@ -102,7 +102,7 @@ class Corpus:
         return np.where(np.isnan(self.yaws[frames, None]), np.float32("nan"), self.places[frames])
 
     def windows(self, frames: np.ndarray, length: int) -> np.ndarray:
-        """(frames, length) each frame last, after those before it; its drive's first stands in for earlier ones."""
+        """(frames, length) the frames up to each. A drive's first stands in for those before it."""
         return np.maximum(
             frames[:, None] + np.arange(1 - length, 1), self.starts[self.drive_of[frames], None]
         )

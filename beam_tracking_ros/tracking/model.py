@@ -74,8 +74,8 @@ class Model:
             for size in (codebook.size, report_size or own.size):
                 if size != own.size:
                     raise InputError(
-                        f"model {self.name} is for a codebook of {own.size} beams, but this radio has {size}: "
-                        "train a model on this rig's recordings, or use the model 'none'"
+                        f"model {self.name} is for a codebook of {own.size} beams, but this radio has "
+                        f"{size}: train a model on this rig's recordings, or use the model 'none'"
                     )
             if codebook.kind == "indexed":  # it states no more than the size
                 return own
@@ -179,7 +179,7 @@ class Model:
         assert codebook is not None
         for shape in (*self.card.views.values(), (self._memory_size,)):
             check_limit(f"{self.name}: cells of an input", np.prod(shape, dtype=float), MAX_GRID_CELLS)
-        blank = {view: np.zeros(shape, VIEWS[view].dtype) for view, shape in self.card.views.items()}
+        blank: Arrays = {view: np.zeros(shape, VIEWS[view].dtype) for view, shape in self.card.views.items()}
         for known in self.card.sites or (None,):
             site = self.card.site.model_copy(update={"name": known and known.name})
             senses = self.senser(site, codebook)(np.ones((1, 7)), np.ones(1), self.stack_views([blank]))
@@ -195,7 +195,8 @@ def stack_views(
     """Several frames' views as an encoder's inputs: a missing view is zero, with `has_<view>` zero."""
     stacked = {}
     for view, shape in shapes.items():
-        cells, present = np.zeros((len(frames), *shape), VIEWS[view].dtype), np.zeros(len(frames), np.float32)
+        cells: np.ndarray = np.zeros((len(frames), *shape), VIEWS[view].dtype)
+        present = np.zeros(len(frames), np.float32)
         for row, frame in enumerate(frames):
             if view in frame:
                 if frame[view].shape != shape:

@@ -52,7 +52,8 @@ class Observation:
         try:
             offset = packed.index(b"\n") + 1
             header = json.loads(packed[:offset])
-            prepared_for, views = header["signature"], {}
+            prepared_for = header["signature"]
+            views: dict[str, np.ndarray] = {}
             for name, shape in header["views"].items():
                 views[name] = np.frombuffer(packed, VIEWS[name].dtype, math.prod(shape), offset).reshape(
                     shape

@@ -31,7 +31,7 @@ def fit_pointing(usual: np.ndarray, sightings: np.ndarray, losses: np.ndarray) -
     """
     centres, spacing = np.linspace(-1, 1, BUMPS, retstep=True)
     bumps = np.exp(-np.square((usual[:, None] - centres) / spacing))
-    basis = np.c_[np.full(len(usual), TURN), STRETCH * usual, BEND * bumps]
+    basis = np.c_[TURN * np.sqrt(np.maximum(1 - usual**2, 0.1)), STRETCH * usual, BEND * bumps]
     labels = soft_labels(losses)
     design, misses = labels @ basis, sightings[:, 0] - labels @ usual
     weights, correction = sightings[:, 1], np.zeros(basis.shape[1])

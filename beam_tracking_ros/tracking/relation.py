@@ -40,7 +40,7 @@ def relation_logits(
 
 @dataclass
 class RelationCore:
-    """A core like the others. Its memory is a flag and then the earlier frames' maps; it takes no feedback."""
+    """A core like the others. Its memory is a flag and the earlier frames' maps; it takes no feedback."""
 
     window: Network
     relation: Network

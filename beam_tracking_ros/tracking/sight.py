@@ -34,7 +34,7 @@ class Sight:
         return cls(pointing, SiteMap(_as_places(sightings[certain]), codes[certain]))
 
     def inputs(self, place: np.ndarray) -> dict[str, np.ndarray]:
-        """The encoder's inputs besides the views. The position tells which of the visible vehicles is meant."""
+        """The encoder's inputs besides the views. The position tells which visible vehicle is meant."""
         return {"far_end": place[:, :2], "pointing": np.repeat(self.pointing[None], len(place), axis=0)}
 
     def look_up(self, sightings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,191 @@
+"""The supports that a running tracker collects from sweeps: a few for each beam, with their inputs.
+
+The inputs are kept, not their encodings, so that the background can be learnt again and a newer model can
+use the same set. On disk it is a model file without networks.
+"""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from beam_tracking_ros.common.errors import InputError, check_limit
+from beam_tracking_ros.recordings.adapting import adapted
+from beam_tracking_ros.recordings.drives import Drive
+from beam_tracking_ros.recordings.spill import Spill
+from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.tracking.card import KnownSite
+from beam_tracking_ros.tracking.link import MAX_REPORTS
+from beam_tracking_ros.tracking.losses import best_of
+from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.model_file import ModelFile
+from beam_tracking_ros.tracking.observation import Observation
+from beam_tracking_ros.tracking.relation import WINDOW
+from beam_tracking_ros.tracking.reports import merged_powers, nearest_frame
+from beam_tracking_ros.tracking.senses import Arrays
+
+MAX_BYTES = 200_000_000  # of the inputs; large ones get fewer shots
+APART = SECOND  # between two supports of one beam, or a waiting car would fill it with one picture
+FEWEST_BEAMS = 12  # with fewer, the vehicle has been in too few places to tell it from the background
+SWEPT_SHARE = 0.75
+LATE_FRAMES = 2  # that a sweep may arrive after its frame
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    stamp: int
+    motion: np.ndarray  # (7,)
+    powers: np.ndarray  # (beams,)
+    window: list[Arrays]  # the views of the frames up to it
+
+
+@dataclass
+class _Recent:
+    """One link's latest frames, and the reports that may still belong to them."""
+
+    frames: deque[Observation] = field(default_factory=lambda: deque(maxlen=WINDOW + LATE_FRAMES))
+    reports: deque[Report] = field(default_factory=lambda: deque(maxlen=MAX_REPORTS))
+
+
+class SupportSet:
+    """At most `shots` for each beam; a new one replaces that beam's oldest. It holds one site."""
+
+    def __init__(self, model: Model, shots: int) -> None:
+        if model.card.codebook is None:
+            raise InputError("the model 'none' takes no supports: give a trained model, such as roadside")
+        self.model, self.size = model, model.card.codebook.size
+        self._window = WINDOW if "relation" in model.graphs else 1
+        one_each = self.size * self._window * sum(map(math.prod, model.card.views.values()))
+        check_limit(f"{model.name}: bytes of one support for each beam", one_each, MAX_BYTES)
+        self.shots = min(shots, MAX_BYTES // max(one_each, 1))
+        self.site = Site()
+        self.changes = 0  # counts up, so that a holder can tell when to adapt again
+        self._by_beam: dict[int, deque[Example]] = {}
+        self._recent: dict[str, _Recent] = {}
+
+    def __len__(self) -> int:
+        return sum(map(len, self._by_beam.values()))
+
+    @property
+    def beams(self) -> int:
+        """How many have a support."""
+        return len(self._by_beam)
+
+    def clear(self) -> None:
+        self._by_beam.clear()
+        self.changes += 1
+
+    def snapshot(self) -> "Snapshot":
+        return Snapshot(self.model, self.site, [each for own in self._by_beam.values() for each in own])
+
+    def see(self, link: str, item: Observation | Report | None) -> None:
+        """A link's next frame or report, in any interleaving; None when the link has ended."""
+        recent = self._recent.setdefault(link, _Recent())
+        if isinstance(item, Report):
+            if len(item.powers) == self.size:
+                recent.reports.append(item)
+            return
+        frames = recent.frames
+        if frames and (item is None or item.drive != frames[-1].drive or item.stamp <= frames[-1].stamp):
+            for index in range(max(len(frames) - LATE_FRAMES, 0), len(frames)):
+                self._settle(recent, index)
+            frames.clear()
+        if item is None:
+            del self._recent[link]
+            return
+        frames.append(item)
+        if len(frames) > LATE_FRAMES:
+            self._settle(recent, len(frames) - 1 - LATE_FRAMES)
+
+    def _settle(self, recent: _Recent, index: int) -> None:
+        frames = list(recent.frames)
+        frame, stamps = frames[index], [each.stamp for each in frames]
+        own = [report for report in recent.reports if nearest_frame(stamps, report.stamp) == index]
+        later = [report for report in recent.reports if report.stamp > frame.stamp and report not in own]
+        recent.reports = deque(later, MAX_REPORTS)
+        powers = merged_powers(own, frame.stamp, self.size)
+        fits = all(view.shape == self.model.card.views.get(name) for name, view in frame.views.items())
+        if fits and np.isfinite(powers).mean() >= SWEPT_SHARE:
+            window = [frames[max(index - back, 0)].views for back in reversed(range(self._window))]
+            self._add(frame.site, Example(frame.stamp, frame.motion, powers, window))
+
+    def _add(self, site: Site, example: Example) -> None:
+        if KnownSite(name=self.site.name, base_station=self.site.base_station).matches(site) is False:
+            self.clear()
+        self.site = site
+        own = self._by_beam.setdefault(int(best_of(example.powers)), deque(maxlen=self.shots))
+        if not own or not example.stamp or abs(example.stamp - own[-1].stamp) >= APART:
+            own.append(example)
+            self.changes += 1
+
+    def take_over(self, earlier: "SupportSet") -> None:
+        """Keep another model's supports, if this one takes the same inputs."""
+        if (earlier.model.card.views, earlier.size, earlier._window) == (
+            self.model.card.views,
+            self.size,
+            self._window,
+        ):
+            for example in earlier.snapshot().examples:
+                self._add(earlier.site, example)
+
+    def load(self, path: Path) -> None:
+        file = ModelFile.read(path, str(path))
+        arrays, views = file.arrays, self.model.card.views
+        count = len(np.atleast_1d(arrays.get("powers", ())))
+        shapes: dict[str, tuple[int, ...]] = {"powers": (count, self.size), "motion": (count, 7)}
+        for name, shape in views.items():
+            shapes |= {name: (count, self._window, *shape), f"has_{name}": (count, self._window)}
+        if {name: array.shape for name, array in arrays.items()} != shapes or (
+            best_of(arrays["powers"]) < 0
+        ).any():
+            raise InputError(
+                f"{path} does not hold supports for the inputs and beams of {self.model.name}: "
+                "move it away, or set supports_file"
+            )
+        for row in range(count):
+            window = [
+                {name: arrays[name][row, at] for name in views if arrays[f"has_{name}"][row, at]}
+                for at in range(self._window)
+            ]
+            self._add(file.card.site, Example(0, arrays["motion"][row], arrays["powers"][row], window))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The set at one moment, for slow work in another thread."""
+
+    model: Model
+    site: Site
+    examples: list[Example]
+
+    def save(self, path: Path) -> None:
+        if not self.examples:
+            path.unlink(missing_ok=True)
+            return
+        arrays = {name: np.array([getattr(e, name) for e in self.examples]) for name in ("powers", "motion")}
+        windows = [self.model.stack_views(example.window) for example in self.examples]
+        arrays |= {name: np.array([window[name] for window in windows]) for name in windows[0]}
+        card = self.model.card.model_copy(update={"site": self.site, "learnt_from": (), "training": {}})
+        ModelFile(card, {}, arrays).write(path, overwrite=True)
+
+    def adapted(self, source: Path) -> ModelFile | None:
+        """The model with these supports; None while they are too few. Errors name `source`."""
+        codebook = self.model.codebook_at(self.site)
+        assert codebook is not None
+        if len({int(best_of(each.powers)) for each in self.examples}) < min(FEWEST_BEAMS, codebook.size // 2):
+            return None
+        spill, drives = Spill(), []
+        for number, example in enumerate(self.examples):
+            count = len(example.window)
+            powers = np.full((count, codebook.size), np.nan, np.float32)
+            powers[-1] = example.powers
+            stamps = np.arange(count) * round(self.model.card.step * SECOND)
+            spilled = [{name: spill.add(view) for name, view in views.items()} for views in example.window]
+            motion = np.tile(example.motion, (count, 1))
+            drives.append(
+                Drive(source, number, number, self.site, stamps, motion, powers, spilled, frozenset(), "live")
+            )
+        return adapted(self.model, drives, codebook)
