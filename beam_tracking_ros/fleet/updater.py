@@ -26,6 +26,7 @@ class Updater:
         self.problem: str | None = None  # of the last poll
         self._in_use: str | None = None  # a pointer's name
         self._tried, self._polls = "", 0  # the last pointer that was fetched, and the polls since
+        self._unsaved: Release | None = None
         self._refusal: str | None = None
         self._requests: queue.SimpleQueue[str] = queue.SimpleQueue()
 
@@ -51,7 +52,7 @@ class Updater:
     def poll(self, adopt: Callable[[Model], None]) -> None:
         name = self._edge.newest_name()
         if name is None or name in (self._in_use, *self._edge.declined()):
-            self.problem = None
+            self._save()
             return
         if name != self._tried:
             self._tried, self._polls = name, 0
@@ -66,8 +67,8 @@ class Updater:
         except InputError as error:
             self._refusal = None if isinstance(error, StoreError) else str(error)
             raise
-        self._in_use, self.problem = name, None
-        self._edge.accept(release)
+        self._in_use, self._unsaved = name, release
+        self._save()
 
     def roll_back(self, adopt: Callable[[Model], None]) -> None:
         """It holds until something newer is published."""
@@ -89,6 +90,12 @@ class Updater:
                 request = self._requests.get(timeout=period)
             except queue.Empty:
                 request = "poll"
+
+    def _save(self) -> None:
+        """A cache that cannot be written stays a problem, and is tried again at every poll."""
+        if self._unsaved is not None:
+            self._edge.accept(self._unsaved)
+        self._unsaved = self.problem = None
 
     def _cached(self, check: Callable[[Model], object]) -> tuple[Model, str | None]:
         for release in self._edge.cached():

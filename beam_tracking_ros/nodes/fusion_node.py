@@ -13,8 +13,10 @@ from beam_tracking_ros.nodes.fusion_status import FusionStatus
 from beam_tracking_ros.nodes.handover import Delivery, newest_wins, pack
 from beam_tracking_ros.nodes.inputs import REFRESH_PERIOD, Arrival, Inputs
 from beam_tracking_ros.nodes.intake import Intake
+from beam_tracking_ros.nodes.labelled_recording import LabelledRecorder
 from beam_tracking_ros.nodes.messages import BYTES_TYPE, CUE, FRAME, RESULT_TYPES, queue_depth
 from beam_tracking_ros.nodes.mounts import TfMounts
+from beam_tracking_ros.nodes.needs import follow_announcements
 from beam_tracking_ros.nodes.parameters import FusionParameters, SharedParameters
 from beam_tracking_ros.nodes.tracker_node import TrackerNode
 from beam_tracking_ros.recordings import topics
@@ -37,6 +39,10 @@ class FusionNode(BaseNode):
         self._intake = Intake(settings, model.card.site)
         model.codebook_at(self._intake.overrides)  # a misfit is better told now than at the first frame
         self.prepare_for(model.card)
+        if tracker:
+            tracker.on_new_model = self.prepare_for
+        elif settings.store:
+            follow_announcements(self, self.prepare_for)
         self._follower = CueFollower(self._intake, self._accept)
         self._tf = TfMounts(self) if settings.use_tf else None
         self._frames = None if tracker else self.advertise(BYTES_TYPE, FRAME, qos(queue_depth(FRAME)))
@@ -54,6 +60,10 @@ class FusionNode(BaseNode):
             from beam_tracking_ros.nodes.recording import Recorder
 
             self._recorder = Recorder(settings.record, settings.overwrite, self._intake.overrides)
+        self._labelled = None
+        if settings.record_labelled:
+            limit = int(settings.record_limit * 1e6)
+            self._labelled = LabelledRecorder(settings.record_labelled, limit, settings.policy.probing)
         self.every(REFRESH_PERIOD, self._refresh)
         Diagnostics(self, self._status)
 
@@ -63,6 +73,9 @@ class FusionNode(BaseNode):
         self._intake.set_fallback(card.site)
 
     def finish(self) -> None:
+        if self._labelled:
+            self._inputs.drain()
+            self._labelled.close()
         if self._recorder:
             try:
                 self._inputs.drain()
@@ -114,6 +127,8 @@ class FusionNode(BaseNode):
             self._status.rejected[topic] += 1
             self.complain(f"{link}/{error}" if link else error)
             return None
+        if self._labelled:
+            self._labelled.note(reading)
         if self._recorder and record:
             if isinstance(reading, Site):
                 self._recorder.write_site(link, reading, received)
@@ -122,6 +137,8 @@ class FusionNode(BaseNode):
         return reading
 
     def _hand_over(self, deliveries: list[Delivery]) -> None:
+        if self._labelled:  # before any frame is skipped, or its report would label a neighbour
+            self._labelled.add(deliveries)
         if not self._follower.lockstep:
             oldest = time.time_ns() - int(self.settings.max_delay * SECOND)
             deliveries = newest_wins(deliveries, oldest, self._status.skipped)
@@ -190,5 +207,7 @@ class FusionNode(BaseNode):
         ended = [] if self._inputs.published(CUE) else self._follower.stop()
         if ended := ended + self._intake.expire():
             self._hand_over(ended)
+        if self._labelled and (problem := self._labelled.take_problem()):
+            self.complain(problem)
         if self._recorder and self._recorder.failure:
             self.complain(self._recorder.failure)

@@ -1,6 +1,5 @@
 """Swaps the tracker node's model between two frames. All slow work happens in the updater's thread."""
 
-import gc
 import importlib
 import queue
 import sys
@@ -49,7 +48,6 @@ class ModelUpdates:
 
         importlib.import_module("scipy.spatial")  # site maps need it, and loading it would stall a frame
         sys.setswitchinterval(SWITCH_INTERVAL)
-        gc.freeze()  # a full collection, set off by the updater, need not walk every imported module
         self._updater.start(settings.poll_period, self._adopt)
 
     def close(self) -> None:

@@ -17,7 +17,7 @@ class Needs(Internal):
 
 def announcer(node: BaseNode) -> Callable[[ModelCard], None]:
     publisher = node.advertise(BYTES_TYPE, NEEDS, qos(1, latched=True))
-    brief = {"learnt_from": (), "training": {}}
+    brief: dict[str, object] = {"learnt_from": (), "training": {}}
     return lambda card: publisher.publish(Needs(card=card.model_copy(update=brief)).to_message())
 
 

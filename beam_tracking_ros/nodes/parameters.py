@@ -9,14 +9,15 @@ from pydantic import Field, field_validator, model_validator
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.settings import Settings, validated
 from beam_tracking_ros.common.yaml_files import read_yaml
+from beam_tracking_ros.nodes.fleet_parameters import OutboxParameters, UpdateParameters
 from beam_tracking_ros.recordings import topics as names
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.model import DEFAULT_MODEL
+from beam_tracking_ros.tracking.card import DEFAULT_MODEL
 from beam_tracking_ros.tracking.policy import Policy
 
 DEMO_DRIVE = Path(__file__).parent / "demo_drive"
 NODE_NAMES = ("fusion", "tracker", "markers", "player", "radio", "lidar", "gnss", "camera", "radar")
-PATHS = ("model", "codebook_file", "bag")  # in a parameter file, these may be relative to it
+PATHS = ("model", "codebook_file", "bag", "public_key")  # in a parameter file, these may be relative to it
 
 
 class SharedParameters(Settings):
@@ -42,7 +43,7 @@ class SharedParameters(Settings):
         return topics
 
 
-class FusionParameters(Settings):
+class FusionParameters(OutboxParameters):
     site: Site = Field(Site(), description="what is known of the site and the rig")
     codebook_file: str = Field("", description="a file of beams with their angles or patterns")
     sync: Literal["latest", "approximate", "exact"] = Field(
@@ -69,7 +70,7 @@ class FusionParameters(Settings):
         return topics
 
 
-class TrackerParameters(Policy):
+class TrackerParameters(Policy, UpdateParameters):
     lead_time: float = Field(0.0, ge=0, le=2, description="s that the radio needs to apply a beam")
     device: Literal["cpu", "cuda"] = Field("cpu", description="cuda needs onnxruntime-gpu")
 

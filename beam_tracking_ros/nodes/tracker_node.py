@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
 from beam_tracking_ros.common.errors import InputError
@@ -12,11 +13,14 @@ from beam_tracking_ros.nodes.diagnostics import PERIOD, Diagnostics, Status
 from beam_tracking_ros.nodes.handover import Delivery, newest_wins, unpack
 from beam_tracking_ros.nodes.inputs import REFRESH_PERIOD, Arrival, Inputs
 from beam_tracking_ros.nodes.messages import BYTES_TYPE, FRAME, RECEIPT
+from beam_tracking_ros.nodes.model_updates import ModelUpdates
+from beam_tracking_ros.nodes.needs import announcer
 from beam_tracking_ros.nodes.parameters import SharedParameters, TrackerParameters
 from beam_tracking_ros.nodes.served_link import ServedLink
 from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.tracking.card import ModelCard
 from beam_tracking_ros.tracking.link import Link, forecast_together
-from beam_tracking_ros.tracking.model import load_model
+from beam_tracking_ros.tracking.model import Model, load_model
 from beam_tracking_ros.tracking.observation import Observation
 
 SHORTEST_TICK = 0.005  # s between two looks at whether `beam` should move on
@@ -28,8 +32,15 @@ class TrackerNode(BaseNode):
     def __init__(self, listen: bool = True) -> None:
         super().__init__("tracker", (SharedParameters, TrackerParameters))
         self.model = load_model(self.settings.model, self.settings.device)
-        self._signature = self.model.card.input_signature
+        self._signatures = [self.model.card.input_signature]  # fusion may be a few frames behind a swap
         self._links: dict[str, ServedLink] = {}
+        self.on_new_model: Callable[[ModelCard], None] = lambda card: None
+        self._updates: ModelUpdates | None = None
+        if self.settings.store:
+            if listen:
+                self.on_new_model = announcer(self)
+            self._updates = ModelUpdates(self, self.model, self._live_links, self._use)
+            self._use(self._updates.model)
         self._rate = 1.0  # of the frames' clock; 0 in lockstep
         self._forecasts = 0  # since the last receipt
         self._skipped: Counter[str] = Counter()
@@ -47,6 +58,8 @@ class TrackerNode(BaseNode):
 
     def deliver(self, deliveries: list[Delivery]) -> None:
         """Keeps each link's order, and forecasts the frames of different links in one batch."""
+        if self._updates:
+            self._updates.observe(deliveries)
         batch: dict[str, tuple[Observation, int]] = {}
         for name, item, arrived in deliveries:
             if isinstance(item, Report):  # it may overtake its link's batched frame, which hides it anyway
@@ -62,6 +75,19 @@ class TrackerNode(BaseNode):
             elif name in self._links:
                 self._links.pop(name).close()
         self._forecast(batch)
+
+    def destroy_node(self) -> None:
+        if self._updates:
+            self._updates.close()
+        super().destroy_node()
+
+    def _live_links(self) -> list[Link]:
+        return [served.link for served in list(self._links.values())]  # a copy: the updater's thread asks too
+
+    def _use(self, model: Model) -> None:
+        self.model = model
+        self._signatures = [model.card.input_signature, self._signatures[0]]
+        self.on_new_model(model.card)
 
     def _forecast(self, batch: dict[str, tuple[Observation, int]]) -> None:
         if not batch:
@@ -110,7 +136,7 @@ class TrackerNode(BaseNode):
         deliveries = []
         for arrival in arrivals:
             try:
-                delivery = unpack(arrival.raw, self._signature, arrival.arrived)
+                delivery = self._unpack(arrival)
                 if delivery.link and delivery.link not in self._links:
                     self.resolve(f"{delivery.link}/beam")
                 deliveries.append(delivery)
@@ -119,7 +145,15 @@ class TrackerNode(BaseNode):
         oldest = time.time_ns() - int(self.settings.max_delay * SECOND)
         self.deliver(newest_wins(deliveries, oldest, self._skipped))
 
+    def _unpack(self, arrival: Arrival) -> Delivery:
+        for signature in self._signatures[:-1]:
+            with suppress(InputError):
+                return unpack(arrival.raw, signature, arrival.arrived)
+        return unpack(arrival.raw, self._signatures[-1], arrival.arrived)
+
     def _statuses(self) -> Iterator[Status]:
+        if self._updates:
+            yield self._updates.status()
         if not self._links:
             yield Status.of(False, self.problems, {"model": self.model.name})
         for name, served in self._links.items():

@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -113,17 +113,45 @@ class Link:
         flags = (bool(each[0]) for each in (health.blocked, health.lost, step.doubted))
         return LinkHealth(float(health.probes[0]), float(health.contradictions[0]), *flags)
 
-    def swap(self, model: Model) -> None:
-        """Go on with another model, which is shown the last few frames first. A failure changes nothing."""
-        successor = Link(model, self.policy)
+    def understudy(self, model: Model, earlier: "Link | None" = None) -> "Link":
+        """A link that has run another model on the last few frames. Another thread may call this.
+
+        An `earlier` understudy of that model is brought up to date, at the cost of what it has missed.
+        """
+        successor, pasts = earlier or Link(model, self.policy), list(self._past)
         successor._report_size = self._report_size
         if self._site is not None:
             successor._configure(self._site)
-        for past in self._past:
-            _advance([successor], [past.observation], opened=bool(past.step.state.health.answered[0]))
+        unseen = {(past.observation.drive, past.observation.stamp): past for past in pasts}
+        twins = [unseen.pop((own.observation.drive, own.observation.stamp), None) for own in successor._past]
+        if twins and twins[-1] is None:
+            successor._past.clear()
+            return self.understudy(model, successor)
+        changed = len(twins)
+        for index, (own, twin) in enumerate(zip(successor._past, twins, strict=True)):
+            if twin and twin.reports is not own.reports:
+                own.reports, changed = twin.reports, min(changed, index)
+        successor._replay_from(changed + 1)
+        for past in unseen.values():
+            observation = self._without_own_views(past.observation, model)
+            _advance([successor], [observation], opened=bool(past.step.state.health.answered[0]))
             successor._past[-1].reports = past.reports
+        return successor
+
+    def swap(self, model: Model, understudy: "Link | None" = None) -> None:
+        """Go on with another model, which sees the last few frames first. If it fails, nothing changes."""
+        successor = self.understudy(model, understudy)
         successor._inbox, successor.latest = self._inbox, self.latest
         vars(self).update(vars(successor))
+
+    def _without_own_views(self, observation: Observation, model: Model) -> Observation:
+        """Where the grid came from this model, `model` brings its own, so misfit views are no fault."""
+        if observation.site.grid is not self.model.card.site.grid:
+            return observation
+        fitting = {
+            name: view for name, view in observation.views.items() if model.card.views.get(name) == view.shape
+        }
+        return replace(observation, views=fitting)
 
     def _catch_up(self, observation: Observation) -> None:
         """Bring the past up to date with the reports, or leave it behind if a new drive begins."""
