@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from beam_tracking_ros.common.outputs import whole_output
+from beam_tracking_ros.evaluation.summary import Table
 
 Results = dict[str, Any]
-Table = tuple[str, list[str], list[list[str]]]  # title, header, rows
 
 SHOTS = ("1-shot", "5-shot")
 TOPS = ("top_1", "top_2", "top_3")
@@ -39,23 +39,23 @@ def tables(results: Results) -> Iterator[Table]:
             cells = [
                 [name, *(_percent(row[shots][key]) for shots in SHOTS for key in keys)] for name, row in rows
             ]
-            yield f"{TITLES[part]} (%)", header, cells
+            yield Table(f"{TITLES[part]} (%)", header, cells)
     if "protocol" in results:
         cells = [[name, *(f"{each:.2f}" for each in times)] for name, times in _milliseconds(results).items()]
-        yield "Adapting to one episode's encoded supports (ms)", ["", *SHOTS], cells
+        yield Table("Adapting to one episode's encoded supports (ms)", ["", *SHOTS], cells)
     if shares := results.get("shares"):
         cells = [
             [f"{name}, {shots}", *(_percent(each[name][shots]["top_1"]) for each in shares.values())]
             for shots in SHOTS
             for name in next(iter(shares.values()))
         ]
-        yield f"{TITLES['shares']} (%)", ["", *shares], cells
+        yield Table(f"{TITLES['shares']} (%)", ["", *shares], cells)
     if layout := results.get("layout"):
         cells = [
             [name, *_loss(row, ""), *_loss(row, "_without_gnss")] for name, row in layout["rows"].items()
         ]
         header = ["", "loss (dB)", "top-1 (%)", "loss without GNSS", "top-1 without GNSS"]
-        yield f"Layout '{layout['layout']}', feedback none", header, cells
+        yield Table(f"Layout '{layout['layout']}', feedback none", header, cells)
 
 
 def _loss(row: Results, suffix: str) -> list[str]:

@@ -11,6 +11,7 @@ from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.poses import placed_points
 from beam_tracking_ros.sensing.readings import Cloud
 from beam_tracking_ros.sensing.site import Grid
+from beam_tracking_ros.tracking.model import Model
 from beam_tracking_ros.tracking.views import VIEWS
 
 PICTURES = ("camera", "birds_eye", "radar")
@@ -59,10 +60,12 @@ def _coordinate_points(frame: Frame, frame_id: str) -> bytes | None:
     return _points(frame, frame_id, *found)
 
 
-def _picture(view: str, frame: Frame, frame_id: str) -> bytes | None:
+def _picture(view: str, frame: Frame, frame_id: str, model: Model | None = None) -> bytes | None:
     """Three channels are a colour picture; any other number are laid side by side."""
     if (channels := VIEWS[view].make(frame)) is None:
         return None
+    if model is not None:
+        channels = model.background(frame.site).removed_from(view, channels)
     if len(channels) == 3:
         return image_bytes(frame.stamp, frame_id, channels.transpose(1, 2, 0), "bgr8")
     return image_bytes(frame.stamp, frame_id, np.hstack(list(channels)), "mono8")

@@ -1,13 +1,14 @@
 """The fusion node: sensor messages in, one frame a step out."""
 
 import time
+from functools import partial
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.nodes.base import Alarm, BaseNode, qos
 from beam_tracking_ros.nodes.cues import Cue
 from beam_tracking_ros.nodes.diagnostics import Diagnostics
 from beam_tracking_ros.nodes.discovery import LINK_ONLY, LinkFinder
-from beam_tracking_ros.nodes.displays import DISPLAYS
+from beam_tracking_ros.nodes.displays import DISPLAYS, PICTURES
 from beam_tracking_ros.nodes.following import CueFollower
 from beam_tracking_ros.nodes.fusion_status import FusionStatus
 from beam_tracking_ros.nodes.handover import Delivery, newest_wins, pack
@@ -35,7 +36,7 @@ class FusionNode(BaseNode):
     def __init__(self, tracker: TrackerNode | None = None) -> None:
         super().__init__("fusion", (SharedParameters, FusionParameters))
         settings, self._tracker = self.settings, tracker
-        model = tracker.model if tracker else load_model(settings.model)
+        self._model = model = tracker.model if tracker else load_model(settings.model)
         self._intake = Intake(settings, model.card.site)
         model.codebook_at(self._intake.overrides)  # a misfit is better told now than at the first frame
         self.prepare_for(model.card)
@@ -169,6 +170,8 @@ class FusionNode(BaseNode):
     def _display(self, frame: Frame) -> None:
         for topic, (publisher, make) in self._displays.items():
             if publisher.get_subscription_count() and not self._inputs.published(topic):
+                if topic.removeprefix("fusion/") in PICTURES:  # shown without the site's background
+                    make = partial(make, model=self._tracker.model if self._tracker else self._model)  # type: ignore[call-arg]
                 try:
                     if (message := make(frame, self.settings.site_frame)) is not None:
                         publisher.publish(message)

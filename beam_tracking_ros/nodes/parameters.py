@@ -73,6 +73,12 @@ class FusionParameters(OutboxParameters):
 class TrackerParameters(Policy, UpdateParameters):
     lead_time: float = Field(0.0, ge=0, le=2, description="s that the radio needs to apply a beam")
     device: Literal["cpu", "cuda"] = Field("cpu", description="cuda needs onnxruntime-gpu")
+    collect_supports: bool = Field(False, description="adapt to the site from the sweeps that arrive")
+    supports_file: str = Field("", description="where they are kept; default: MODEL.supports")
+    shots: int = Field(5, ge=1, le=64, description="supports kept for each beam")
+    adapt_period: float = Field(
+        10.0, gt=0, description="s from one adapting and saving to the next, at least"
+    )
 
 
 class ReplayParameters(Settings):

@@ -17,6 +17,7 @@ from beam_tracking_ros.nodes.model_updates import ModelUpdates
 from beam_tracking_ros.nodes.needs import announcer
 from beam_tracking_ros.nodes.parameters import SharedParameters, TrackerParameters
 from beam_tracking_ros.nodes.served_link import ServedLink
+from beam_tracking_ros.nodes.supports import LiveSupports
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.tracking.card import ModelCard
 from beam_tracking_ros.tracking.link import Link, forecast_together
@@ -36,11 +37,15 @@ class TrackerNode(BaseNode):
         self._links: dict[str, ServedLink] = {}
         self.on_new_model: Callable[[ModelCard], None] = lambda card: None
         self._updates: ModelUpdates | None = None
+        self._supports: LiveSupports | None = None
         if self.settings.store:
             if listen:
                 self.on_new_model = announcer(self)
             self._updates = ModelUpdates(self, self.model, self._live_links, self._use)
             self._use(self._updates.model)
+        if self.settings.collect_supports:
+            self._supports = LiveSupports(self, self.model, self._live_links, partial(setattr, self, "model"))
+            self.model = self._supports.model
         self._rate = 1.0  # of the frames' clock; 0 in lockstep
         self._forecasts = 0  # since the last receipt
         self._skipped: Counter[str] = Counter()
@@ -60,6 +65,8 @@ class TrackerNode(BaseNode):
         """Keeps each link's order, and forecasts the frames of different links in one batch."""
         if self._updates:
             self._updates.observe(deliveries)
+        if self._supports:
+            self._supports.observe(deliveries)
         batch: dict[str, tuple[Observation, int]] = {}
         for name, item, arrived in deliveries:
             if isinstance(item, Report):  # it may overtake its link's batched frame, which hides it anyway
@@ -79,6 +86,8 @@ class TrackerNode(BaseNode):
     def destroy_node(self) -> None:
         if self._updates:
             self._updates.close()
+        if self._supports:
+            self._supports.close()
         super().destroy_node()
 
     def _live_links(self) -> list[Link]:
@@ -88,6 +97,8 @@ class TrackerNode(BaseNode):
         self.model = model
         self._signatures = [model.card.input_signature, self._signatures[0]]
         self.on_new_model(model.card)
+        if self._supports:
+            self._supports.rebase(model)
 
     def _forecast(self, batch: dict[str, tuple[Observation, int]]) -> None:
         if not batch:
@@ -154,6 +165,8 @@ class TrackerNode(BaseNode):
     def _statuses(self) -> Iterator[Status]:
         if self._updates:
             yield self._updates.status()
+        if self._supports:
+            yield self._supports.status()
         if not self._links:
             yield Status.of(False, self.problems, {"model": self.model.name})
         for name, served in self._links.items():

@@ -6,7 +6,7 @@ use the same set. On disk it is a model file without networks.
 
 import math
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -121,15 +121,13 @@ class SupportSet:
             own.append(example)
             self.changes += 1
 
-    def take_over(self, earlier: "SupportSet") -> None:
-        """Keep another model's supports, if this one takes the same inputs."""
-        if (earlier.model.card.views, earlier.size, earlier._window) == (
-            self.model.card.views,
-            self.size,
-            self._window,
-        ):
-            for example in earlier.snapshot().examples:
-                self._add(earlier.site, example)
+    def for_model(self, model: Model, shots: int) -> "SupportSet":
+        """A set for another model, with these supports if it takes the same inputs."""
+        other = SupportSet(model, shots)
+        if (model.card.views, other.size, other._window) == (self.model.card.views, self.size, self._window):
+            for example in self.snapshot().examples:
+                other._add(self.site, example)
+        return other
 
     def load(self, path: Path) -> None:
         file = ModelFile.read(path, str(path))
@@ -188,4 +186,6 @@ class Snapshot:
             drives.append(
                 Drive(source, number, number, self.site, stamps, motion, powers, spilled, frozenset(), "live")
             )
-        return adapted(self.model, drives, codebook)
+        file = adapted(self.model, drives, codebook)
+        # The fusion node goes on preparing frames for the card that it knows.
+        return replace(file, card=file.card.model_copy(update={"site": self.model.card.site}))

@@ -12,6 +12,7 @@ from beam_tracking_ros.sensing.site import Site
 
 FORMAT_VERSION = 1
 HORIZONS = 5
+DEFAULT_MODEL = "canyon"
 SAME_SITE_DEGREES = 5e-4  # about 50 m
 
 

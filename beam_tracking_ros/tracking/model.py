@@ -13,7 +13,7 @@ from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.alpha_beta import AlphaBetaFilter
 from beam_tracking_ros.tracking.background import Background
-from beam_tracking_ros.tracking.card import HORIZONS, ModelCard
+from beam_tracking_ros.tracking.card import DEFAULT_MODEL, HORIZONS, ModelCard
 from beam_tracking_ros.tracking.geometry import PLACE_SIZE
 from beam_tracking_ros.tracking.losses import assumed_loss_table
 from beam_tracking_ros.tracking.model_file import ModelFile
@@ -28,7 +28,6 @@ from beam_tracking_ros.tracking.tracker import Tracker
 from beam_tracking_ros.tracking.views import VIEWS
 
 SHIPPED = Path(__file__).parent / "shipped"
-DEFAULT_MODEL = "canyon"
 UNTRAINED = "none"
 
 

@@ -1,7 +1,10 @@
 import pytest
 from few_shot.roadside import rig_site, write_roadside_bag
+from fleet.conftest import rig  # noqa: F401 - a fixture
 
 from beam_tracking_ros import api
+
+pytest.importorskip("torch", reason="training needs the 'train' extra")
 
 
 @pytest.fixture(scope="session")

@@ -92,3 +92,10 @@ def test_a_foreign_or_cut_file_is_refused_by_name(model, drives, sighted_model, 
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(InputError, match=r"cut\.supports is damaged"):
         SupportSet(model, 5).load(path)
+
+
+def test_a_newer_model_with_the_same_inputs_takes_the_set_over(model, drives, sighted_model, tmp_path):
+    supports = fed(SupportSet(model, 5), drives[:1])
+    successor = supports.for_model(api.load_model(sighted_model), 5)
+    assert len(successor) == len(supports) > 0
+    assert successor.snapshot().adapted(tmp_path).card.input_signature == model.card.input_signature

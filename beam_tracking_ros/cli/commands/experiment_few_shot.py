@@ -27,10 +27,7 @@ def few_shot(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Run the few-shot paper's experiments, and adapt to a layout never trained on."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
+    from beam_tracking_ros.cli.tables import print_table
     from beam_tracking_ros.experiments.few_shot import run
     from beam_tracking_ros.experiments.few_shot_report import source, tables
 
@@ -38,14 +35,7 @@ def few_shot(
         bags or [], out, parts=parts.replace(",", " ").split(), layout=layout, config=config, site=params,
         seed=seed, steps=steps, overwrite=overwrite,
     )  # fmt: skip
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 160
-    console.print(f"On {source(results)}")
-    for title, header, rows in tables(results):
-        columns = [Column(name, justify="right" if name else "left") for name in header]
-        table = Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD)
-        for row in rows:
-            table.add_row(*row)
-        console.print(table)
-    console.print(f"Wrote {out}")
+    print(f"On {source(results)}")
+    for table in tables(results):
+        print_table(table)
+    print(f"\nWrote {out}")
