@@ -68,6 +68,10 @@ setup(
         "pymap3d>=3",
         "matplotlib>=3.5",
         "PyYAML>=5.4",
+        "pykdtree>=1.3",
+        "pillow>=9",
+        "zstandard",
+        "lz4",
     ],
     extras_require={**EXTRAS, "test": ["pytest"]},  # colcon picks its test runner by this
     entry_points={

@@ -31,6 +31,7 @@ def street_bag(tmp_path_factory):
 @pytest.fixture(scope="session")
 def street_model(street_bag, tmp_path_factory):
     """Trained briefly on `street_bag`, with fold 0/4 left out."""
+    pytest.importorskip("torch", reason="training needs the 'train' extra")
     from beam_tracking_ros import api
 
     return api.train(street_bag, tmp_path_factory.mktemp("model") / "street.beam", fold="0/4", steps=96)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import cKDTree
+from pykdtree.kdtree import KDTree
 
 from beam_tracking_ros.evaluation.replay import Sense, codebook_of, motion_and_elapsed
 from beam_tracking_ros.radio.codebook import Codebook
@@ -48,7 +48,8 @@ class NearestPosition:
     """A vote among the nearest known positions, (supports, 2), each for its best beam."""
 
     def __init__(self, positions: np.ndarray, best: np.ndarray, size: int, step: float) -> None:
-        self._tree, self._best, self._size, self._step = cKDTree(positions), best, size, step
+        self._tree = KDTree(positions.astype(np.float32)) if len(best) else None
+        self._best, self._size, self._step = best, size, step
         self._tie_break = 0.01 * (np.bincount(best, minlength=size) + 1) / (len(best) + size)
 
     def start(self, count: int) -> np.ndarray:
@@ -60,7 +61,7 @@ class NearestPosition:
         path = path_ahead(senses["cues"][:, cue.PLACE], self._step).reshape(-1, 2)
         votes = np.tile(self._tie_break, (len(path), 1))
         placed = np.flatnonzero(np.isfinite(path[:, 0]))
-        if len(placed) and len(self._best):
+        if len(placed) and self._tree is not None:
             _, nearest = self._tree.query(path[placed], min(NEAREST_POSITIONS, len(self._best)))
             np.add.at(votes, (placed[:, None], self._best[nearest.reshape(len(placed), -1)]), 1)
         return (votes / votes.sum(axis=1, keepdims=True)).reshape(len(memory), HORIZONS, self._size), memory

@@ -6,8 +6,8 @@ import numpy as np
 
 from beam_tracking_ros.tracking.losses import best_of
 
-LOST_DROP = 8.0  # dB under the recent level at which the probes have lost the link
-BLOCKED_DROP = 5.0  # dB under the clear level at which the link counts as blocked
+LOST_DROP = 12.0  # dB under the recent level at which the probes have lost the link
+BLOCKED_DROP = 6.0  # dB under the clear level at which the link counts as blocked, if the fall was sudden
 RECENT_DECAY = 6.0  # dB/s by which the recent level forgets, as the vehicle drives away
 CLEAR_SECONDS = 2.0  # time constant of the clear level; a tenth as fast while blocked
 CONTRADICTION = 1.0  # dB by which a measured beam must beat the best forecast to contradict it
@@ -26,14 +26,16 @@ class Health(NamedTuple):
     probes: np.ndarray  # running mean a frame, the opening sweep aside
     credit: np.ndarray  # probes saved up against the budget
     since_sweep: np.ndarray  # frames
+    blocked_for: np.ndarray  # frames
     since_measured: np.ndarray  # frames
     expected: np.ndarray  # the best forecast of the last frame
     served: np.ndarray  # the beam in use; -1 at first
+    clear_beam: np.ndarray  # the last strongest beam before a blockage
 
     @classmethod
     def start(cls, count: int) -> "Health":
         no, unknown, zero, none = (np.full(count, value) for value in (False, np.nan, 0.0, -1))
-        return cls(no, no, no, unknown, unknown, zero, zero, zero, zero, zero, none, none)
+        return cls(no, no, no, unknown, unknown, zero, zero, zero, zero, zero, zero, none, none, none)
 
     def after(
         self, measured: np.ndarray, is_label: np.ndarray, seconds: np.ndarray, budget: float
@@ -47,7 +49,8 @@ class Health(NamedTuple):
         swept = count > measured.shape[1] // 2  # real sweeps have holes
 
         recent = self.recent_level - RECENT_DECAY * seconds
-        blocked = np.where(seen, level < self.clear_level - BLOCKED_DROP, self.blocked)
+        fallen = self.blocked | (level < recent - BLOCKED_DROP)
+        blocked = np.where(seen, fallen & (level < self.clear_level - BLOCKED_DROP), self.blocked)
         pull = np.minimum(seconds / CLEAR_SECONDS, 1) * np.where(blocked, 0.1, 1) * seen
         clear = self.clear_level + pull * np.where(seen, level - self.clear_level, 0)
         shortfall = level - measured[rows, self.expected]
@@ -64,7 +67,9 @@ class Health(NamedTuple):
             probes=self.probes + MEMORY * (spent - self.probes),
             credit=np.minimum(self.credit + budget - spent, measured.shape[1]),
             since_sweep=(self.since_sweep + 1) * ~swept,
+            blocked_for=(self.blocked_for + 1) * blocked,
             since_measured=(self.since_measured + 1) * (count == 0),
             expected=self.expected,
             served=np.where(peak >= 0, peak, self.expected),
+            clear_beam=np.where(seen & ~blocked, peak, self.clear_beam),
         )

@@ -1,16 +1,14 @@
 """A site's supports, looked up by position: what the beams cost when a vehicle was here before."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from pykdtree.kdtree import KDTree  # SciPy's would double a node's start-up time
 
 from beam_tracking_ros.tracking.losses import LABEL_SOFTNESS, MAX_LOSS
 
 NEIGHBOURS = 32
 VELOCITY_SECONDS = 0.15  # how much a difference in velocity counts: GNSS lag depends on the direction
-# Keeps keys off zero: with denormals flushed, as in training, SciPy recurses for ever on repeated zeros.
-_SHIFT = 1e5
 _LOSS_OF_CODE = (MAX_LOSS * (np.arange(256) / 255) ** 2).astype(np.float32)  # finest near the best beam
 
 
@@ -38,25 +36,23 @@ class SiteMap:
         return len(self.places)
 
     @cached_property
-    def _index(self) -> tuple[Any, np.ndarray]:
-        from scipy.spatial import cKDTree  # slow to import, and not every model has a map
-
-        keys = np.c_[self.places[:, :2], VELOCITY_SECONDS * self.places[:, 3:5]]
+    def _index(self) -> tuple[KDTree, np.ndarray]:
+        keys = np.c_[self.places[:, :2], VELOCITY_SECONDS * self.places[:, 3:5]].astype(np.float32)
         losses = unpack_losses(self.codes)
-        return cKDTree(keys + _SHIFT), np.concatenate([soft_labels(losses), losses], axis=1)
+        return KDTree(keys), np.concatenate([soft_labels(losses), losses], axis=1)
 
     def look_up(self, place: np.ndarray, path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For finite places (n, 7) and their `path_ahead`: (n, horizons, 2, beams), the chance of being best
         and the mean loss; and (n, 2), the metres to the nearest and the farthest support used.
         """
         tree, values = self._index
-        keys = np.empty((*path.shape[:2], 4))
+        keys = np.empty((*path.shape[:2], 4), np.float32)
         keys[..., :2], keys[..., 2:] = path, VELOCITY_SECONDS * place[:, None, 3:5]
         count = min(NEIGHBOURS, len(self))
         distances, nearest = (
-            each.reshape(*path.shape[:2], count) for each in tree.query(keys + _SHIFT, count)
+            each.reshape(*path.shape[:2], count) for each in tree.query(keys.reshape(-1, 4), count)
         )
-        weights = np.exp(-2 * np.square(distances / (distances[..., -1:] + 1e-3))).astype(np.float32)
+        weights = np.exp(-2 * np.square(distances / (distances[..., -1:] + 1e-3)))
         weights /= weights.sum(axis=-1, keepdims=True)
         means = weights[..., None, :] @ values.take(nearest, axis=0)
-        return means.reshape(*path.shape[:2], 2, -1), distances[:, 0, [0, -1]]
+        return means.reshape(*path.shape[:2], 2, -1), distances[:, 0].take((0, -1), axis=1)

@@ -13,10 +13,12 @@ from beam_tracking_ros.tracking.probing import CANDIDATES, choose_probes
 from beam_tracking_ros.tracking.senses import ELAPSED, Arrays
 
 STICKINESS = 1.1  # the beam in use counts as this much likelier, so that near ties cause no switch
+UNMEASURED_FRAMES = 1  # in a row, at most
 HOPELESS_LOSS = 3.0  # dB expected even after probing, at which a sweep is the better buy
 DOUBTED_SOFTENING = 0.7  # exponent that flattens a doubted model's forecast
 DOUBTED_PROBES = 3
 DOUBTED_SWEEP_FRAMES = 25
+BLOCKED_SWEEP_SECONDS = 1.0
 
 
 class State(NamedTuple):
@@ -91,8 +93,14 @@ class Tracker:
         fewest = np.where(doubted, DOUBTED_PROBES, 1)
         probes, loss_left = choose_probes(chances, self.loss_table, fewest, most, worth)
         # A lone probe chooses nothing and only checks the level, so every other frame is enough.
-        probes &= ((probes.sum(axis=1) > 1) | (health.since_measured > 0) | health.blocked)[:, None]
+        probes &= ((probes.sum(axis=1) > 1) | (health.since_measured >= UNMEASURED_FRAMES) | health.blocked)[
+            :, None
+        ]
+        # A reflection that goes on working would hide the end of a blockage, so the old beam is watched too.
+        probes[np.arange(len(probes)), health.clear_beam] |= health.blocked & affordable
         overdue = doubted & (health.since_sweep >= DOUBTED_SWEEP_FRAMES)
+        unsearched = np.minimum(health.blocked_for, health.since_sweep)
+        overdue |= unsearched >= max(BLOCKED_SWEEP_SECONDS / self.step_seconds, 10)
         hopeless = (loss_left > HOPELESS_LOSS) & (health.since_sweep > 2)
         sweep = ((health.lost | hopeless | overdue) & affordable) | ~health.answered
         return probes | sweep[:, None]

@@ -1,0 +1,136 @@
+"""Times from a publisher in this process to the forecast's arrival back here, at 50 Hz, and prints JSON.
+
+python benchmarks/live_latency.py ours|floor|plain|links [--seconds 600]
+"""
+
+import argparse
+import json
+import os
+import signal
+import struct
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from beam_tracking_ros.nodes.transport import local_environment, tune_process
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("subject", choices=["ours", "floor", "plain", "links"])
+parser.add_argument("--seconds", type=float, default=10)
+parser.add_argument("--points", type=int, default=65_536)
+parser.add_argument("--links", type=int, default=32)
+parser.add_argument("--model", default="canyon")
+options = parser.parse_args()
+local = local_environment()
+os.environ.clear()
+os.environ.update(local)
+if options.subject != "plain":
+    tune_process()
+
+import numpy as np  # noqa: E402
+import rclpy  # noqa: E402
+from sensor_msgs.msg import PointCloud2  # noqa: E402
+from workloads import demo_frames, passing_car, street_site  # noqa: E402
+
+from beam_tracking_ros.nodes.base import message_class  # noqa: E402
+from beam_tracking_ros.nodes.graph import plan  # noqa: E402
+from beam_tracking_ros.recordings.codecs import encode  # noqa: E402
+
+PERIOD, WARM_UP = 0.02, 150  # s; frames that are not counted
+
+
+def stamped(raw: bytes, stamp: int) -> bytes:
+    return b"".join([raw[:4], struct.pack("<ii", *divmod(stamp, 10**9)), memoryview(raw)[12:]])
+
+
+def resident_mb(process: subprocess.Popen) -> float:
+    return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def workload() -> tuple[list[list[str]], list[str], list[list[tuple[str, str, bytes]]]]:
+    """The processes to time, the links' prefixes, and each frame's messages."""
+    from beam_tracking_ros.sensing.readings import Report
+
+    if options.subject == "links":
+        drive = passing_car(400, 64, 0)
+        site, powers = street_site(64), np.array([report.powers for _, report in drive])
+        frames, links = [[encode(fix)] for fix, _ in drive], [f"car{i}/" for i in range(options.links)]
+    else:
+        (site, frames, powers), links = demo_frames(options.points), [""]
+    if options.subject in ("floor", "plain"):
+        script = str(Path(__file__).with_name("reference_nodes.py"))
+        roles = ["floor"] if options.subject == "floor" else ["voxels", "tracker"]
+        return [[sys.executable, script, role] for role in roles], links, [frame[-1:] for frame in frames]
+    for index, (frame, sweep) in enumerate(zip(frames, powers, strict=True)):
+        measured = np.where(sweep >= np.sort(sweep)[-3 if index > 4 else 0], sweep, np.float32("nan"))
+        frame.append(encode(Report(0, measured)))
+    given = {"model": options.model, "site": site.model_dump(exclude_none=True)}
+    (node,) = plan(given | ({"links": "*"} if options.subject == "links" else {}))
+    return [[*node.command, "--ros-args", *node.ros_arguments]], links, frames
+
+
+def main() -> None:
+    commands, links, frames = workload()
+    frames += frames[-2:0:-1]  # to and fro, so that the drive never jumps
+    with ExitStack() as cleanup:
+        processes = [subprocess.Popen(each, env=local, stdout=subprocess.DEVNULL) for each in commands]
+        for process in processes:
+            cleanup.callback(process.wait, 30)
+            cleanup.callback(process.send_signal, signal.SIGINT)
+        rclpy.init()
+        cleanup.callback(rclpy.shutdown)
+        node = rclpy.create_node("bench")
+        publishers = {
+            (link, topic): node.create_publisher(message_class(msgtype), link + topic, 10)
+            for link in links
+            for topic, msgtype, _ in frames[0]
+        }
+        inboxes = [
+            node.create_subscription(PointCloud2, f"{each}beam_forecast", print, 500, raw=True)
+            for each in links
+        ]
+        deadline = time.monotonic() + 60
+        while not all(each.get_subscription_count() for each in publishers.values()):
+            if time.monotonic() > deadline:
+                sys.exit("the nodes did not subscribe within a minute")
+            time.sleep(0.1)
+
+        count = round(options.seconds / PERIOD)
+        sent, delays, memory = {}, [], []
+
+        def collect() -> None:
+            """DDS notes each arrival's time, so this process need not compete for a core to see it."""
+            for inbox in inboxes:
+                while taken := inbox.handle.take_message(PointCloud2, True):
+                    seconds, nanoseconds = struct.unpack_from("<ii", taken[0], 4)
+                    if (since := sent.get(seconds * 10**9 + nanoseconds)) is not None:
+                        delays.append((taken[1]["received_timestamp"] - since) / 1e6)
+
+        started = time.monotonic()
+        for index in range(WARM_UP + count):
+            stamp = time.time_ns()
+            messages = [(topic, stamped(raw, stamp)) for topic, _, raw in frames[index % len(frames)]]
+            reports = [each for each in messages if each[0] == "radio/powers"]
+            for topic, raw in messages[: len(messages) - len(reports)]:
+                if index >= WARM_UP:
+                    sent[stamp] = time.time_ns()  # the anchor is the last of these
+                for link in links:
+                    publishers[link, topic].publish(raw)
+            time.sleep(max(started + (index + 0.6) * PERIOD - time.monotonic(), 0))
+            for link in links if reports else ():
+                publishers[link, reports[0][0]].publish(reports[0][1])
+            collect()
+            if index >= WARM_UP and index % 50 == 0:
+                memory.append(sum(map(resident_mb, processes)))
+            time.sleep(max(started + (index + 1) * PERIOD - time.monotonic(), 0))
+        time.sleep(0.3)
+        collect()
+    median, p99 = np.percentile(delays, [50, 99])
+    figures = {"median_ms": median, "p99_ms": p99, "sent": count * len(links), "answered": len(delays)}
+    print(json.dumps(figures | {"memory_mb": [memory[len(memory) // 10], memory[-1]]}))
+
+
+if __name__ == "__main__":
+    main()

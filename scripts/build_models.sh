@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Rebuilds the shipped models and the demo drive from simulated scenes: about 45 minutes and 8 GB on two cores.
+set -euo pipefail
+package="$(cd "$(dirname "$0")/.." && pwd)/beam_tracking_ros"
+shipped="$package/tracking/shipped"
+mkdir -p "${1:-out}/models"
+cd "${1:-out}/models"
+
+# Each tracker sees the same traffic with and without noise. Both copies of the validation drives are held out.
+[ -d canyon ] || beamtrack simulate canyon canyon --seed 1 --episodes 240 --set traffic.receivers=4 \
+  --clean-twin canyon_clean
+beamtrack train canyon canyon_clean --sensors gnss,lidar --val-drives 0-191 --out "$shipped/canyon.beam" --overwrite
+
+[ -d roundabout ] || beamtrack simulate roundabout roundabout --seed 1 --episodes 170 --clean-twin roundabout_clean
+beamtrack train roundabout roundabout_clean --sensors gnss,lidar --val-drives 0-84 \
+  --out "$shipped/roundabout.beam" --overwrite
+
+[ -d roadside ] || beamtrack simulate roadside roadside --seed 1 --episodes 160
+beamtrack train roadside --preset few-shot --out "$shipped/roadside.beam" --overwrite
+
+beamtrack simulate canyon "$package/nodes/demo_drive" --seed 9 --episodes 1 --set steps=180 \
+  --set traffic.receivers=1 --set 'base_stations=[{position: [0, -10, 5.5], yaw: 1.5707963}]' \
+  --set sensors.objects=null --overwrite
