@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from fleet.support import ACCESS_KEY, SECRET_KEY, SITE, free_port
-from synthetic import write_street_bag
+from synthetic import GRID, write_street_bag
 
 from beam_tracking_ros import api
 from beam_tracking_ros.api import fleet
@@ -110,6 +110,13 @@ def good_model(tmp_path_factory):
     return api.train(
         write_street_bag(folder / "bag", 6, SITE, seed=8), folder / "good.beam", steps=48, hidden=8
     )
+
+
+@pytest.fixture(scope="session")
+def lidar_model(tmp_path_factory):
+    folder, site = tmp_path_factory.mktemp("lidar"), SITE.model_copy(update={"grid": GRID})
+    bag = write_street_bag(folder / "bag", 4, site, lidar=True, frames=12)
+    return api.train(bag, folder / "lidar.beam", steps=1, hidden=8)
 
 
 @pytest.fixture

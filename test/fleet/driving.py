@@ -16,12 +16,22 @@ class Vehicle:
         self._frames = street_drive(0, frames=30_000, seed=4, lidar=lidar)
         self._forecasts = rig.listen("beam_forecast")
         self.stamps, self.losses = [], []
+        rig.until(
+            lambda: self._forecasts, self._send
+        )  # frames are lost until all nodes have found each other
+        last = self._send().stamp
+        rig.until(lambda: stamp_of(self._forecasts[-1]) == last)
+        self._forecasts.clear()
+
+    def _send(self):
+        *sensed, sweep = next(self._frames)
+        self.rig.send(*reversed(sensed), sweep)
+        return sweep
 
     def drive(self, frames=1):
         """The mean loss in dB over these frames."""
         for _ in range(frames):
-            *sensed, sweep = next(self._frames)
-            self.rig.send(*reversed(sensed), sweep)
+            sweep = self._send()
             self.stamps.append(sweep.stamp)
             self.rig.until(lambda: len(self._forecasts) >= len(self.stamps))
             self.losses.append(float(sweep.powers.max() - sweep.powers[ranked(self._forecasts[-1])[0]]))
@@ -32,7 +42,7 @@ class Vehicle:
         while not condition():
             assert time.monotonic() < deadline, f"drove in vain\n{self.rig.log}"
             self.drive()
-            time.sleep(0.03)  # leaves the cores to whatever it waits for
+            time.sleep(0.05)  # leaves the cores to whatever it waits for
 
     def drive_until_logged(self, text, times=1):
         self.drive_until(lambda: self.rig.log.count(text) >= times)

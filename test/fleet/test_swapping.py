@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from fleet.support import SITE
-from synthetic import write_street_bag
+from fleet.support import SITE, variant
+from synthetic import GRID, write_street_bag
 
 from beam_tracking_ros import api
 from beam_tracking_ros.fleet.site_supports import with_own_supports
@@ -28,6 +28,25 @@ def test_after_a_swap_the_link_is_one_that_had_the_new_model_all_along(
         if index:  # each report comes a frame late, and so changes what an understudy has already run
             for link in (swapped, unbroken):
                 link.report(Report(int(drive.stamps[index - 1]), drive.powers[index - 1]))
+
+
+def test_a_model_of_another_grid_is_refused_only_where_the_site_states_its_grid(
+    weak_model, lidar_model, tmp_path
+):
+    taller = GRID.model_copy(update={"shape": (33, 20, 7)})
+    old = api.load_model(variant(weak_model, tmp_path / "old.beam", site={"grid": taller.model_dump()}))
+    new, bag = api.load_model(lidar_model), write_street_bag(tmp_path / "bag", 1, SITE, lidar=True, frames=3)
+
+    def driven(overrides):
+        link = Link(old, api.Policy())
+        for observation in read_drives(bag, new.card.views, overrides, old.card.site)[0].observations():
+            link.forecast(observation)
+        return link
+
+    (unstated := driven(api.Site())).swap(new)
+    with pytest.raises(api.InputError, match="this site's grid"):
+        (stated := driven(api.Site(grid=taller))).swap(new)
+    assert (unstated.model, stated.model) == (new, old)
 
 
 def map_chances(model, bag):

@@ -6,9 +6,8 @@ import subprocess
 import pytest
 from fleet.faults import FAULTS
 from fleet.support import BEAMTRACK, SITE, Files, beamtrack, card_of, variant, version_of
-from synthetic import GRID, write_street_bag
+from synthetic import GRID
 
-from beam_tracking_ros import api
 from beam_tracking_ros.api import fleet
 from beam_tracking_ros.recordings.drives import read_drives
 
@@ -117,16 +116,14 @@ def test_the_old_model_serves_through_every_fault_and_a_restart_without_the_stor
 
 
 def test_fusion_in_another_process_follows_a_model_that_needs_other_frames(
-    folder_store, key, public_key, weak_model, rig, tmp_path
+    folder_store, key, public_key, weak_model, lidar_model, rig, tmp_path
 ):
     site = SITE.model_copy(update={"grid": GRID})
-    bag = write_street_bag(tmp_path / "bag", 4, site, lidar=True, frames=12)
-    with_lidar = api.train(bag, tmp_path / "lidar.beam", steps=1, hidden=8)
     fleet.publish(weak_model, folder_store, key)
     start(rig, folder_store, public_key, weak_model, site, split=True)
     vehicle = Vehicle(rig, lidar=True)
     vehicle.drive(5)
-    for count, model in enumerate((with_lidar, variant(with_lidar, tmp_path / "again.beam")), 1):
+    for count, model in enumerate((lidar_model, variant(lidar_model, tmp_path / "again.beam")), 1):
         fleet.publish(model, folder_store, key)
         vehicle.drive_until_logged(f"now serving model stable@{version_of(model)}")
         vehicle.drive(10 * count)
