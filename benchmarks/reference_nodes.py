@@ -1,6 +1,6 @@
 """The nodes that ours are timed against: python benchmarks/reference_nodes.py bare|floor|voxels|tracker
 
-`voxels` and `tracker` are the plain pipeline: NumPy voxels and the paper's tracker in torch, with default DDS.
+`voxels` and `tracker` are the plain pipeline: NumPy voxels and the paper's tracker in torch, on default DDS.
 """
 
 import contextlib

@@ -112,9 +112,8 @@ def blockage() -> None:
         for end in np.flatnonzero(dark[:-1] & ~dark[1:])
         if end + 3 < len(dark)
     ]
-    print(
-        f"\nThree frames after a blockage ends, {sum(loss <= 1 for loss in later)} of {len(later)} are within 1 dB"
-    )
+    back = sum(loss <= 1 for loss in later)
+    print(f"\nThree frames after a blockage ends, {back} of {len(later)} are within 1 dB")
 
 
 def rig() -> None:

@@ -249,7 +249,8 @@ def main() -> None:
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    machine = f"{processor[1] if processor else platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    model = processor[1] if processor else platform.machine()
+    machine = f"{model}, {os.cpu_count()} cores, Python {platform.python_version()}"
     print(
         f"{machine}\n\n| Work | Ours | Against | Theirs | Theirs / ours | Note |\n|---|---|---|---|---|---|"
     )

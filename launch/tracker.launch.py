@@ -30,6 +30,8 @@ PARAMETERS = {
     "clock": "publish sends the bag's time on /clock",
     "sync": "latest (the default), or approximate or exact for message_filters",
     "links": "A pattern such as cars/*: track a link in each such namespace",
+    "store": "A fleet store to take new models from",
+    "public_key": "The key file that must verify them",
     "use_sim_time": "true takes the time from /clock",
 }
 SWITCHES = {

@@ -35,7 +35,8 @@ def as_tensors(inputs: Inputs, device: Any = None) -> Inputs:
     import torch
 
     views = {name: torch.tensor(view, device=device) for name, view in inputs.views.items()}
-    return Inputs(*(torch.tensor(part, device=device) for part in inputs[:3]), views)  # type: ignore[call-arg]
+    powers, position, velocity = (torch.tensor(part, device=device) for part in inputs[:3])
+    return Inputs(powers, position, velocity, views)
 
 
 def own_model(

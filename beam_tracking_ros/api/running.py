@@ -25,7 +25,8 @@ from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.model import DEFAULT_MODEL, Model
+from beam_tracking_ros.tracking.card import DEFAULT_MODEL
+from beam_tracking_ros.tracking.model import Model
 from beam_tracking_ros.tracking.policy import Policy
 
 

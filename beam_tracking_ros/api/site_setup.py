@@ -31,7 +31,7 @@ def set_up_site(
     topics: dict[str, str] | None = None,
     overwrite: bool = False,
 ) -> list[str]:
-    """Write the nodes' parameters for the rig of `bag`. Gives notes on what was fitted, which head the file."""
+    """Write the nodes' parameters for the rig of `bag`. Gives its notes on what was fitted."""
     check_writable(Path(out), overwrite)
     codebook = None if codebook_file is None else read_codebook(Path(codebook_file))
     given = {"base_station": base_station, "array_on_vehicle": array_on_vehicle, "codebook": codebook}

@@ -89,7 +89,7 @@ class Comparison:
         return PredictorSystem(REPEAT_LAST, lambda codebook, *_: RepeatLast(codebook), self.model, self.step)
 
     def _nearest_position_runs(self) -> list[Run] | None:
-        """It learns from the other drives, else from the model's supports, else from other scored episodes."""
+        """It learns from the other drives, else the model's supports, else the other scored episodes."""
         if not any(np.isfinite(drive.motion[:, 0]).any() for drive in self.drives):
             return None
         site_of = {id(d): self.model.site_index(d.site, self.codebook) for d in self.drives}

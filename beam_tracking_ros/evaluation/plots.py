@@ -104,7 +104,14 @@ def failure_map(runs: Sequence[Run]) -> Figure | None:
     known = known[np.argsort(losses[known])]  # failures on top
     figure, axes = new_axes("east, m", "north, m")
     dots = axes.scatter(
-        *positions[known].T, c=losses[known], s=8, cmap="viridis_r", vmin=0, vmax=3, rasterized=True
+        positions[known, 0],
+        positions[known, 1],
+        c=losses[known],
+        s=8,
+        cmap="viridis_r",
+        vmin=0,
+        vmax=3,
+        rasterized=True,
     )
     figure.colorbar(dots, label="loss, dB", extend="max")
     axes.plot(0, 0, "k*", markersize=12, label="base station")

@@ -149,7 +149,7 @@ def _replay_batch(
         [d.powers if d.powers.size else np.full((len(d), size), np.nan, "f4") for d in drives]
     )
     best = best_of(powers)
-    out = {
+    out: Arrays = {
         "beams": np.zeros((total, HORIZONS, min(TOP_BEAMS, size)), np.int16),
         "confidence": np.zeros(total, np.float32),
         **{name: np.zeros(total, int) for name in ("probes", "served")},

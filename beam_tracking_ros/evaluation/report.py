@@ -16,7 +16,7 @@ from beam_tracking_ros.evaluation.summary import Table, headline, tables, verdic
 from beam_tracking_ros.radio.codebook import Codebook
 
 STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 1150px; margin: 2em auto; padding: 0 1em }
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 72em; margin: auto; padding: 1em }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2em .8em; text-align: right; border-bottom: 1px solid #ddd }
 th:first-child, td:first-child { text-align: left }
@@ -47,11 +47,12 @@ def report_page(
             loss, run = ranked[index]
             figures[f"{name}: the {kind} drive, {loss:.2f} dB"] = plots.beam_against_time(run, codebook)
     parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width">',
         f"<title>Beam tracking report</title><style>{STYLE}</style><h1>Beam tracking report</h1>",
         *(f'<p class="verdict">{escape(verdict)}</p>' for verdict in verdicts(results)),
-        f"<p>{escape(', '.join(results['bags']))}: {escape(headline(results))}. Loss is the served beam's power "
-        "below the best beam's. Repeat-last-beam is told every true past beam.</p>",
+        f"<p>{escape(', '.join(results['bags']))}: {escape(headline(results))}. "
+        "Loss is the served beam's power below the best beam's. Repeat-last-beam is told the true past.</p>",
         '<div class="figures">',
         *(_figure(caption, figure) for caption, figure in figures.items() if figure is not None),
         "</div>",
@@ -70,7 +71,8 @@ def _facts(facts: Mapping[str, Any]) -> str:
 def _figure(caption: str, figure: Figure) -> str:
     figure.savefig(picture := io.BytesIO(), format="png", dpi=130)
     source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
-    return f'<figure><figcaption>{escape(caption)}</figcaption><img alt="{escape(caption)}" src="{source}"></figure>'
+    text = escape(caption)
+    return f'<figure><figcaption>{text}</figcaption><img alt="{text}" src="{source}"></figure>'
 
 
 def _table(table: Table) -> str:

@@ -69,7 +69,7 @@ def tables(results: dict[str, Any]) -> list[Table]:
 
 
 def verdicts(results: dict[str, Any]) -> list[str]:
-    """For each model, one sentence against the baselines at horizon 0: by loss, or by top-1 without powers."""
+    """A sentence for each model against the baselines at horizon 0: by loss, else by top-1."""
     sentences = []
     for name, scores in results["models"].items():
         own = scores["horizons"][0]

@@ -53,7 +53,7 @@ class _EveryMode(Tracker):
 def roll_out(
     core: TrackerCore, corpus: Corpus, crops: Crops, random: np.random.Generator, disturb: bool
 ) -> Reading:
-    """What the core read at each step, (n, frames, ...). Frames that evaluation would not score are unmarked."""
+    """What the core read at each step, (n, frames, ...). Opening frames leave `crops.scored`."""
     count, length, size = crops.powers.shape
     readings: list[Reading] = []
 
@@ -71,7 +71,7 @@ def roll_out(
     crops.scored[tracker.modes != "none", 0] = False
 
     def share(fraction: float) -> np.ndarray:
-        return random.random(count) < fraction * disturb
+        return np.less(random.random(count), fraction * disturb)
 
     state, reported = tracker.start(count), np.full((count, size), np.nan, np.float32)
     # Some crops lose many reports, as with a radio that is slower than the frames or reports late.

@@ -31,7 +31,7 @@ class TrackerCore(nn.Module):
         size = beams * receive_beams
         self.hidden = hidden
         self.reader = Reader(beams, receive_beams, embedding)
-        self.memory_size = self.reader.note_size + 2 * hidden
+        self.memory_size = sum(self.reader.note_sizes) + 2 * hidden
         self.entry = nn.Sequential(
             nn.Linear(self.reader.feature_count, hidden), nn.ReLU(), nn.Dropout(DROPOUT)
         )
@@ -53,14 +53,15 @@ class TrackerCore(nn.Module):
         return self.step(inputs, slice(None))[0]
 
     def step(self, inputs: Tensors, horizons: slice) -> tuple[Tensors, Reading]:
-        notes, hidden, cell = inputs["memory"].split([self.reader.note_size, self.hidden, self.hidden], 1)
-        reading, notes = self.reader(notes, inputs)
+        kept, hidden, cell = inputs["memory"].split([sum(self.reader.note_sizes), *[self.hidden] * 2], 1)
+        reading, notes = self.reader(kept, inputs)
         entry = self.entry(reading.features)
         _, (hidden, cell) = self.lstm(entry[:, None], (hidden[None].contiguous(), cell[None].contiguous()))
         logits, centre = self._forecast(self.summary(torch.cat([entry, hidden[0]], 1)), reading, horizons)
         beams = self.reader.beams
-        notes[1] = (wrapped(centre - beams / 2, reading.flags[:, 3:], beams) + beams / 2).clamp(-2, beams + 1)
-        return {"logits": logits, "next_memory": torch.cat([*notes, hidden[0], cell[0]], 1)}, reading
+        centre = (wrapped(centre - beams / 2, reading.flags[:, 3:], beams) + beams / 2).clamp(-2, beams + 1)
+        memory = torch.cat([*notes._replace(centre=centre), hidden[0], cell[0]], 1)
+        return {"logits": logits, "next_memory": memory}, reading
 
     def sequence(self, readings: Reading, horizons: slice) -> Tensor:
         """Logits (n * frames, horizons, beams) for readings (n, frames, ...) that `step` made earlier.
@@ -87,7 +88,7 @@ class TrackerCore(nn.Module):
         followed = followed + (0.5 * gains * reading.motions[:, horizons]).sum(2, keepdim=True)
         direct = reading.direct[:, horizons, None] + (0.5 + offset_share) * reading.offset[:, None]
         centres = torch.cat([followed, direct], 2) + steps * self.reach[horizons]
-        ranks = self.reader.ranks + self.pointing * same_codebook
+        ranks = self.reader.measurer.ranks + self.pointing * same_codebook
         away = wrapped(ranks[:, None] - centres[..., None], wraps[..., None], self.reader.beams)
         sharpness = 0.5 * widths.clamp(-6, 4).exp() / self.reach[horizons].sqrt()
         bumps = 1 / (1 + (away * sharpness[..., None]).square())

@@ -62,7 +62,7 @@ class PlaceFeatures(nn.Module):
 
 
 class FrameEncoder(nn.Module):
-    """Gives "evidence" (n, beams) logits, an "embedding" (n, 32) and "encoded" (n,). Any input may be missing."""
+    """Gives "evidence" (n, beams) logits, "embedding" (n, 32) and "encoded" (n,). Inputs may be missing."""
 
     def __init__(self, views: dict[str, tuple[int, ...]], beams: int, size: int) -> None:
         super().__init__()

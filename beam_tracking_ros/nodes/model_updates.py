@@ -1,6 +1,5 @@
 """Swaps the tracker node's model between two frames. All slow work happens in the updater's thread."""
 
-import importlib
 import queue
 import sys
 from collections import deque
@@ -46,7 +45,6 @@ class ModelUpdates:
         self._wake = node.create_guard_condition(self._swap)
         node.create_service(Trigger, "~/rollback", self._on_rollback)
 
-        importlib.import_module("scipy.spatial")  # site maps need it, and loading it would stall a frame
         sys.setswitchinterval(SWITCH_INTERVAL)
         self._updater.start(settings.poll_period, self._adopt)
 

@@ -21,7 +21,7 @@ def channel_matrix(
 def beam_powers(
     codebook: Codebook, gains: np.ndarray, departures: np.ndarray, arrivals: np.ndarray | None = None
 ) -> np.ndarray:
-    """Linear power |w_rx^H H w_tx|^2 of every beam or pair, shape (..., size). Its argmax is the best beam."""
+    """Linear power |w_rx^H H w_tx|^2 of every beam or pair, (..., size). The argmax is the best beam."""
     transmit = codebook.weights()
     count = codebook.receive_beams
     receive = Codebook(kind="dft", beams=count).weights() if count > 1 else np.ones((1, 1))

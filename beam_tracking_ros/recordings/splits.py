@@ -46,7 +46,7 @@ class DriveList:
             if not any(number in each for number in numbers):
                 named = each.start if len(each) == 1 else f"{each.start}-{each.stop - 1}"
                 raise InputError(
-                    f"{drives[0].bag} has no drive {named}: its drives run from {min(numbers)} to {max(numbers)}"
+                    f"{drives[0].bag} has no drive {named}: they run from {min(numbers)} to {max(numbers)}"
                 )
         return [drive for drive in drives if drive.number in self]
 

@@ -107,7 +107,7 @@ class Tracker:
 
 
 def served_beams(probabilities: np.ndarray, measured: np.ndarray) -> np.ndarray:
-    """Under probing: the strongest measured beam (n,), else the best forecast of `probabilities` (n, beams)."""
+    """Under probing: the strongest measured beam, else the best forecast. Both inputs are (n, beams)."""
     strongest = best_of(measured)
     return np.where(strongest >= 0, strongest, probabilities.argmax(axis=-1))
 

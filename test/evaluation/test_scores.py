@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,7 @@ def test_repeat_last_beam_is_what_its_name_says_also_at_delivery_time(street_bag
         scores = api.evaluate(street_bag, "none", drives="3", impairments=api.Impairments(latency=0.1 * lag))
         run = scores.comparison.run(scores.comparison._repeat_last(), api.Policy(feedback="best"))[0]
         assert run.served[1 + lag :].tolist() == powers.argmax(axis=1)[: 29 - lag].tolist()
-    by_hand = np.mean([now.max() - now[last.argmax()] for last, now in zip(powers, powers[1:], strict=False)])
+    by_hand = np.mean([now.max() - now[last.argmax()] for last, now in pairwise(powers)])
     scores = api.evaluate(street_bag, "none", drives="3").scores("repeat-last-beam")
     assert scores["horizons"][0]["loss_db"] == pytest.approx(by_hand, abs=1e-5)
 

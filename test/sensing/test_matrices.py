@@ -48,7 +48,7 @@ def test_voxels_equal_a_plain_loop_over_the_points(seed, count, filtered):
     clear = (np.abs(exact % 1 - 0.5) > 1e-3).all(axis=1) & (np.abs(placed[:, 2] + 1.8) > 1e-3)
     clear &= np.abs(ranges - 7) > 1e-3
     kept = clear & ((placed[:, 2] > -1.8) & (ranges <= 7) if filtered else True)
-    expected = {cell for cell in map(tuple, np.rint(exact[kept]).astype(int).tolist())}
+    expected = set(map(tuple, np.rint(exact[kept]).astype(int).tolist()))
     expected = {cell for cell in expected if all(0 <= i < n for i, n in zip(cell, grid.shape, strict=True))}
     expected.discard(tuple(np.rint((xyz - grid.origin) / grid.step).astype(int).tolist()))
     junk = [[np.nan, 0, 0], [0, 0, 0], [np.inf, 1, -np.inf], [1e38, 0, 0], [0, 1, np.nan]]

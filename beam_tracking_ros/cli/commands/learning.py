@@ -1,5 +1,6 @@
 """beamtrack train."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -41,8 +42,20 @@ def train(
     from beam_tracking_ros.recordings.matching import parse_topic_options
 
     training.train(
-        bags, out, drives=drives, fold=fold, val_drives=val_drives, config=config, site=params,
-        topics=parse_topic_options(topic), start_from=start_from, overwrite=overwrite, preset=preset, seed=seed,
-        sensors=None if sensors is None else sensors.lower().replace(",", " ").split(), steps=steps,
-    )  # fmt: skip
-    print(f"Wrote {out}")
+        bags,
+        out,
+        drives=drives,
+        fold=fold,
+        val_drives=val_drives,
+        config=config,
+        site=params,
+        topics=parse_topic_options(topic),
+        start_from=start_from,
+        overwrite=overwrite,
+        preset=preset,
+        seed=seed,
+        sensors=None if sensors is None else sensors.lower().replace(",", " ").split(),
+        steps=steps,
+    )
+    if os.environ.get("RANK", "0") == "0":  # torchrun's other workers write nothing
+        print(f"Wrote {out}")

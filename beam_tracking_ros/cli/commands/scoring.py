@@ -40,9 +40,17 @@ def predict(
         api.Policy, feedback=feedback, tolerated_loss=tolerated_loss, probe_budget=probe_budget
     )
     api.predict(
-        bag, model, policy, out, horizons=horizons, overwrite=overwrite, drives=drives, fold=fold, site=params,
+        bag,
+        model,
+        policy,
+        out,
+        horizons=horizons,
+        overwrite=overwrite,
+        drives=drives,
+        fold=fold,
+        site=params,
         topics=parse_topic_options(topic),
-    )  # fmt: skip
+    )
     print(f"Wrote {out}")
 
 
@@ -88,10 +96,18 @@ def evaluate(
         api.Policy, feedback=feedback, tolerated_loss=tolerated_loss, probe_budget=probe_budget
     )
     evaluation = api.evaluate(
-        bags, model or "canyon", policy, drives=drives, fold=fold, site=params, topics=parse_topic_options(topic),
-        impairments=_settings(api.Impairments, probe_noise=probe_noise, probe_delay=probe_delay, latency=latency),
+        bags,
+        model or "canyon",
+        policy,
+        drives=drives,
+        fold=fold,
+        site=params,
+        topics=parse_topic_options(topic),
+        impairments=_settings(
+            api.Impairments, probe_noise=probe_noise, probe_delay=probe_delay, latency=latency
+        ),
         airtime=_settings(Airtime, probe_seconds=probe_seconds),
-    )  # fmt: skip
+    )
     print_results(evaluation.results)
     if json_file:
         with whole_output(json_file, overwrite) as draft:

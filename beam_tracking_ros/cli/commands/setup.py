@@ -30,7 +30,12 @@ def setup(
     from beam_tracking_ros.recordings.matching import parse_topic_options
 
     notes = set_up_site(
-        bag, out, base_station=base_station, codebook_file=codebook, array_on_vehicle=array_on_vehicle or None,
-        topics=parse_topic_options(topic), overwrite=overwrite,
-    )  # fmt: skip
+        bag,
+        out,
+        base_station=base_station,
+        codebook_file=codebook,
+        array_on_vehicle=array_on_vehicle or None,
+        topics=parse_topic_options(topic),
+        overwrite=overwrite,
+    )
     print(*notes, f"Wrote {out}", sep="\n")

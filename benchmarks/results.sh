@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Every figure of the results pages, then the soak and fuzz runs. DATA holds the real datasets, if you have them.
+set -euo pipefail
+here="$(cd "$(dirname "$0")" && pwd)"
+out="${1:-out}"
+data="${DATA:-$here/../../shared/data}"
+
+if [ -d "$data" ]; then
+  python "$here/real_data.py" "$data" "$out/real"
+else
+  echo "No real datasets at $data: set DATA to include them" >&2
+fi
+python "$here/simulated_data.py" "$out/simulated"
+beamtrack experiment tracking --out "$out/tracking"
+beamtrack experiment few-shot --out "$out/few-shot" --overwrite
+python "$here/live_latency.py" ours --seconds 600
+python "$here/fault_run.py"
+python "$here/fuzz_parsers.py" 60 0
