@@ -89,11 +89,15 @@ class Comparison:
         return PredictorSystem(REPEAT_LAST, lambda codebook, *_: RepeatLast(codebook), self.model, self.step)
 
     def _nearest_position_runs(self) -> list[Run] | None:
-        """It learns from the other drives, else the model's supports, else the other scored episodes."""
+        """It learns from the other drives, else the other scored episodes, else the model's supports."""
         if not any(np.isfinite(drive.motion[:, 0]).any() for drive in self.drives):
             return None
         site_of = {id(d): self.model.site_index(d.site, self.codebook) for d in self.drives}
-        mapped = all(index is not None and len(self.model.site_maps[index]) for index in site_of.values())
+        # Supports may come from noisier sensors than these drives, so they are the last resort.
+        few = len(set(map(episode_of, self.drives))) < 2 * POSITION_FOLDS
+        mapped = few and all(
+            index is not None and len(self.model.site_maps[index]) for index in site_of.values()
+        )
         episodes = {key: number for number, key in enumerate(dict.fromkeys(map(episode_of, self.drives)))}
         folds = 1 if self.others or mapped else min(POSITION_FOLDS, len(episodes))
         if folds == 1 and not (self.others or mapped):

@@ -18,6 +18,7 @@ from beam_tracking_ros.learning.settings import TrainingSettings
 from beam_tracking_ros.networks.core import TrackerCore
 from beam_tracking_ros.networks.encoder import EMBEDDING, FrameEncoder
 from beam_tracking_ros.networks.reading import Reading
+from beam_tracking_ros.networks.tracking_paper import SelectionCore
 from beam_tracking_ros.recordings.corpus import Corpus
 from beam_tracking_ros.tracking.card import HORIZONS
 from beam_tracking_ros.tracking.geometry import DirectBeam
@@ -25,9 +26,11 @@ from beam_tracking_ros.tracking.senses import Arrays
 
 Networks = dict[str, nn.Module]
 
-ENCODER_BATCH, ENCODER_EPOCHS = 128, 14
+ENCODER_BATCH, ENCODER_EPOCHS = 128, 32
 ENCODER_DECAY = 200  # weight decay times steps: small data sets need more of it
 DROPPED_INPUTS = 0.07  # so that the encoder still answers when a sensor drops out
+THINNED_CELLS = 0.2  # of a strip's columns, in small data sets
+NEIGHBOURS_WEIGHT = 0.5  # beside a bare label
 CROPS = 48  # a gradient step
 ROLLOUT_BATCHES, ROLLOUT_USES = 8, 2  # a rollout costs more than a gradient step, so it is made in bulk
 FUTURE_WEIGHT = 0.8
@@ -46,14 +49,16 @@ def build(corpus: Corpus, settings: TrainingSettings) -> Networks:
         return {"core": core}
     encoder = FrameEncoder(corpus.view_shapes, codebook.beams, codebook.size)
     encoder.place.standardise.fit(places)
-    return {"encoder": encoder, "core": core}
+    # Drives of one frame teach nothing about tracking.
+    return {"encoder": encoder, "core": core if corpus.lengths.max() > 1 else SelectionCore()}
 
 
 def fit(networks: Networks, corpus: Corpus, trainer: Trainer) -> None:
     encoder, core = networks.get("encoder"), networks["core"]
-    assert isinstance(core, TrackerCore)
     if encoder is not None:
         trainer.fit(encoder_stage(encoder, corpus, trainer))
+    if not isinstance(core, TrackerCore):
+        return
     senses = corpus_senses(corpus, encoder and as_network(encoder), trainer.settings.max_supports)
     retimed = {}
     if encoder is None and len(corpus) < SMALL_CORPUS and corpus.lengths.max() > 1:
@@ -68,11 +73,14 @@ def _senses_at_speed(corpus: Corpus, speed: float, max_supports: int) -> Arrays:
 
 
 def encoder_stage(encoder: nn.Module, corpus: Corpus, trainer: Trainer) -> Stage:
-    device, weight = trainer.workers.device, loss_weight(corpus.table) / 3
+    device = trainer.workers.device
+    weight = 0 if corpus.bare.all() else loss_weight(corpus.table) / 3  # bare labels have no true losses
     direct = DirectBeam(corpus.ranked)(corpus.places[:, None, :2], corpus.places[:, 2])[:, 0]
     astray = np.abs(corpus.ranked.rank_difference(direct, corpus.ranked.ranks[corpus.best]))
     off_path = np.digitize(np.nan_to_num(astray), [0.6, 1.5, 3, 8])
-    judge = nn.Linear(EMBEDDING, 5)
+    judge, small = nn.Linear(EMBEDDING, 5), len(corpus) < SMALL_CORPUS
+    # A bare label says nothing of the other beams; the labels at nearby positions do.
+    nearby = corpus_senses(_without_views(corpus), None, len(corpus))["map"] if corpus.bare.any() else None
 
     def loss(frames: np.ndarray, random: np.random.Generator | None) -> Tensor:
         inputs = {"place": corpus.places[frames], **corpus.views(frames)}
@@ -82,10 +90,16 @@ def encoder_stage(encoder: nn.Module, corpus: Corpus, trainer: Trainer) -> Stage
             inputs["place"][random.random(len(frames)) < DROPPED_INPUTS / 2] = np.nan
             for view in corpus.view_shapes:
                 inputs[f"has_{view}"] *= random.random(len(frames)) >= DROPPED_INPUTS
+                if small and view.endswith("_strip"):
+                    inputs[view] = _disturbed(inputs[view], random)
         outputs = encoder(as_tensors(inputs, device))
         beams = beam_objective(
             outputs["evidence"], torch.tensor(corpus.losses[frames], device=device), weight
         )
+        if nearby is not None and random is not None:
+            labels = torch.tensor(nearby[frames, 0, 0] * corpus.bare[frames, None], device=device)
+            hints = nn.functional.cross_entropy(outputs["evidence"], labels, reduction="none")
+            beams = beams + NEIGHBOURS_WEIGHT * hints
         path = nn.functional.cross_entropy(
             judge(outputs["embedding"]), torch.tensor(off_path[frames], device=device)
         )
@@ -94,8 +108,20 @@ def encoder_stage(encoder: nn.Module, corpus: Corpus, trainer: Trainer) -> Stage
     steps = int(np.clip(ENCODER_EPOCHS * corpus.fitted_count / ENCODER_BATCH, 100, 3000))
     network = nn.ModuleList([encoder, judge])
     stage = frame_stage("encoder", network, loss, corpus, trainer.workers, ENCODER_BATCH, steps, 4e-3)
-    stage.weight_decay = min(ENCODER_DECAY / steps, 0.5)
+    stage.weight_decay, stage.tolerance = min(ENCODER_DECAY / steps, 0.5), 0.02
     return stage
+
+
+def _without_views(corpus: Corpus) -> Corpus:
+    bare = copy.copy(corpus)
+    bare.view_shapes = {}
+    return bare
+
+
+def _disturbed(strips: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Thinned and moved a little along the link, so that a few thousand frames are not learnt by heart."""
+    kept = random.random((len(strips), 1, *strips.shape[2:]), np.float32) > THINNED_CELLS
+    return np.roll(strips * kept, random.integers(-1, 2), axis=2)
 
 
 def core_stage(

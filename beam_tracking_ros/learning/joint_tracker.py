@@ -49,7 +49,8 @@ def fit(networks: Networks, corpus: Corpus, trainer: Trainer) -> None:
     trainer.fit(few_shot.AzimuthLesson(encoder.azimuth, corpus, cleared).stage(trainer))
     trainer.fit(default_tracker.encoder_stage(encoder.frame, strips, trainer))
     _choose_share(encoder.to(trainer.workers.device).eval(), strips, cleared)
-    few_shot.fit_core(networks, encoder.azimuth, corpus, trainer)
+    if corpus.lengths.max() > 1:  # else there is no tracking core to train
+        few_shot.fit_core(networks, encoder.azimuth, corpus, trainer)
 
 
 def _with_strips_only(corpus: Corpus) -> Corpus:

@@ -73,7 +73,7 @@ class FrameEncoder(nn.Module):
         self.mix = nn.Sequential(
             nn.Linear(PlaceFeatures.SIZE + VIEW_FEATURES * len(views), HIDDEN),
             nn.ReLU(),
-            nn.Dropout(0.25),
+            nn.Dropout(0.1),
             nn.Linear(HIDDEN, HIDDEN),
             nn.ReLU(),
         )

@@ -68,7 +68,7 @@ class SelectionCore(nn.Module):
 
     def forward(self, inputs: Tensors) -> Tensors:
         logits = inputs["evidence"][:, None].expand(-1, HORIZONS, -1)
-        return {"logits": logits, "next_memory": inputs["memory"].clamp(min=1)}
+        return {"logits": logits, "next_memory": inputs["memory"] * 0}
 
 
 class HistoryCore(nn.Module):

@@ -16,14 +16,15 @@ from beam_tracking_ros.tracking.background import Background
 from beam_tracking_ros.tracking.card import DEFAULT_MODEL, HORIZONS, ModelCard
 from beam_tracking_ros.tracking.geometry import PLACE_SIZE
 from beam_tracking_ros.tracking.losses import assumed_loss_table
+from beam_tracking_ros.tracking.matching import SupportMatcher
 from beam_tracking_ros.tracking.model_file import ModelFile
 from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.predictor import NetworkPredictor, rank_order
+from beam_tracking_ros.tracking.predictor import NetworkPredictor, Predictor, rank_order
 from beam_tracking_ros.tracking.relation import WINDOW, RelationCore, stacked_maps
 from beam_tracking_ros.tracking.runtime import Graph
 from beam_tracking_ros.tracking.senses import Arrays, Network, Senser
 from beam_tracking_ros.tracking.sight import Sight
-from beam_tracking_ros.tracking.site_map import SiteMap
+from beam_tracking_ros.tracking.site_map import SiteMap, unpack_losses
 from beam_tracking_ros.tracking.tracker import Tracker
 from beam_tracking_ros.tracking.views import VIEWS
 
@@ -113,10 +114,13 @@ class Model:
             table = assumed_loss_table(codebook)
             return Tracker(AlphaBetaFilter(codebook), table, step or self.card.step, policy, False, 1.0)
         index, calibration = self.site_index(site, codebook), self.card.calibration
-        predictor = NetworkPredictor(self._core(index), self._memory_size, codebook, calibration)
+        predictor: Predictor = NetworkPredictor(self._core(index), self._memory_size, codebook, calibration)
         table = self.file.arrays["loss_table" if index is None else f"sites/{index}/loss_table"]
         by_id = np.argsort(rank_order(codebook))
         table = table[by_id][:, by_id].astype(np.float32)
+        adapted = index is not None and self.card.sites[index].adapted
+        if adapted and len(supports := self.file.arrays[f"sites/{index}/losses"]):
+            predictor = SupportMatcher(predictor, unpack_losses(supports[:, by_id]))
         return Tracker(
             predictor, table, self.card.step, policy, index is None, calibration.contradiction_rate
         )

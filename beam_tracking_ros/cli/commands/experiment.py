@@ -24,8 +24,8 @@ def tracking(
     out: Annotated[Path, typer.Option(help="For bags, models and results; a run resumes from it.")] = Path(
         "out/tracking"
     ),
-    episodes: Annotated[int, typer.Option(min=10, help="Episodes of each simulated scene.")] = 60,
-    cells: Annotated[int, typer.Option(min=16, help="Coarsen grids to at most this many cells a side.")] = 44,
+    episodes: Annotated[int, typer.Option(min=10, help="Episodes of each simulated scene.")] = 30,
+    cells: Annotated[int, typer.Option(min=16, help="Coarsen grids to at most this many cells a side.")] = 32,
     steps: Annotated[int | None, typer.Option(min=1, help="Cap on gradient steps, for a quick look.")] = None,
 ) -> None:
     """Compare the tracking paper's networks, ours and the baselines, with its 70/20/10 split."""
