@@ -189,8 +189,7 @@ def _replay_batch(
         strongest = best_of(reported) if tracker.policy.probing else np.full(count, -1)
         out["beams"][rows], out["confidence"][rows] = beams, now.max(axis=1)
         out["served"][rows] = np.where(strongest >= 0, strongest, beams[:, 0, 0])
-        likelier = now > now[np.arange(count), best[rows]][:, None]
-        out["covered"][rows] = (now * likelier).sum(axis=1) < CANDIDATE_SHARE
+        out["covered"][rows] = holds_best(now, best[rows])
         out["probes"][rows], out["opening"][rows] = probes.sum(axis=1), ~step.state.health.answered[:count]
         out["doubted"][rows] = step.doubted[:count]
         out["blocked"][rows] = state.health.blocked  # until the next step has seen this frame's report
@@ -205,3 +204,9 @@ def _replay_batch(
 def _step(tracker: Tracker, state: State, senses: Arrays, reported: np.ndarray) -> Step:
     count = len(state.memory)
     return tracker.step(state, {name: array[:count] for name, array in senses.items()}, reported[:count])
+
+
+def holds_best(chances: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """(n,) whether the fewest beams that add up to 90% of `chances` (n, beams) include the best."""
+    likelier = chances > chances[np.arange(len(best)), best][:, None]
+    return (chances * likelier).sum(axis=1) < CANDIDATE_SHARE

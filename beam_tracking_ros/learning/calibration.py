@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from beam_tracking_ros.evaluation.replay import ModelSystem, replay
+from beam_tracking_ros.evaluation.replay import ModelSystem, holds_best, replay
 from beam_tracking_ros.recordings.drives import Drive
 from beam_tracking_ros.tracking.card import HORIZONS, Calibration
 from beam_tracking_ros.tracking.model import Model
@@ -16,6 +16,9 @@ from beam_tracking_ros.tracking.predictor import rank_order, softmax
 MOST_FRAMES = 4000
 MAP_SHARES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.7)
 USUAL_MAP_SHARE = 0.35
+WANTED_COVERAGE = 0.915
+TRIMS = (1.0, 0.95, 0.9, 0.85, 0.8)
+LONE_CANDIDATE = 0.8  # top-1 share above which most candidate sets are one beam, and cannot shrink
 TRUSTED_FRAMES = 50  # with fewer, a fit is pulled towards no change
 
 
@@ -46,7 +49,7 @@ def calibrate(model: Model, drives: Sequence[Drive]) -> Calibration:
         np.r_[label, -1][drive.frames_ahead(step)[1:]] for drive, label in zip(drives, labels, strict=True)
     ]
     targets = np.concatenate(2 * ahead)
-    temperatures = tuple(_fit_temperature(chances[:, h], targets[:, h])[1] for h in range(HORIZONS))
+    temperatures = tuple(_trimmed_temperature(chances[:, h], targets[:, h]) for h in range(HORIZONS))
 
     beaten = [
         np.fmax.reduce(run.measured, axis=1) - run.measured[np.arange(len(run.measured)), run.beams[:, 0, 0]]
@@ -70,6 +73,18 @@ def _map_chances(model: Model, drive: Drive) -> np.ndarray:
     return senser(drive.motion, drive.elapsed(model.card.step), {})["map"][:, 0, 0][
         :, np.argsort(rank_order(codebook))
     ]
+
+
+def _trimmed_temperature(chances: np.ndarray, best: np.ndarray) -> float:
+    """A set of whole beams overshoots its 90%, so the likeliest temperature is lowered a little."""
+    temperature = _fit_temperature(chances, best)[1]
+    logs, best = np.log(chances[best >= 0] + 1e-20), best[best >= 0]
+    if len(best) < TRUSTED_FRAMES or (logs.argmax(axis=1) == best).mean() > LONE_CANDIDATE:
+        return temperature
+    enough = (
+        t for t in TRIMS if holds_best(softmax(logs / (t * temperature)), best).mean() <= WANTED_COVERAGE
+    )
+    return temperature * next(enough, TRIMS[-1])
 
 
 def _fit_temperature(

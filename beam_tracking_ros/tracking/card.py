@@ -37,11 +37,12 @@ class KnownSite(Settings):
 
     def matches(self, site: Site) -> bool | None:
         """Whether `site` is this one; None when nothing tells."""
+        signs = []  # two arrays may share a mast and look different ways, so a name must agree too
         if self.base_station is not None and site.base_station is not None:
-            return math.dist(self.base_station[:2], site.base_station[:2]) < SAME_SITE_DEGREES
+            signs.append(math.dist(self.base_station[:2], site.base_station[:2]) < SAME_SITE_DEGREES)
         if self.name is not None and site.name is not None:
-            return self.name == site.name
-        return None
+            signs.append(self.name == site.name)
+        return all(signs) if signs else None
 
 
 class ModelCard(Settings):

@@ -33,7 +33,10 @@ class SupportMatcher:
         self, memory: np.ndarray, senses: Arrays, measured: np.ndarray, is_label: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         supports = len(self._labels)
-        belief = memory[:, -supports:]  # all zero until powers have been compared
+        inner, belief = (
+            memory[:, :-supports],
+            memory[:, -supports:],
+        )  # all zero until powers have been compared
         compared = (measured == measured).sum(axis=1) > 1
         if compared.any():
             belief = belief.copy()
@@ -43,7 +46,7 @@ class SupportMatcher:
             # A few drives with their own GNSS errors make a map that misleads more than it helps.
             senses = senses | {"cues": senses["cues"].copy(), "map": senses["map"].copy()}
             senses["cues"][following, MAP_DISTANCES], senses["map"][following] = np.nan, 0
-        probabilities, own = self._predictor.step(memory[:, :-supports], senses, measured, is_label)
+        probabilities, own = self._predictor.step(inner, senses, measured, is_label)
         moves = (chance * np.roll(belief, frames, axis=1) for frames, chance in enumerate(ADVANCES))
         belief = sum(moves, np.zeros_like(belief))
         share = SHARE * belief

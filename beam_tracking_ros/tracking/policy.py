@@ -10,7 +10,7 @@ from beam_tracking_ros.common.settings import Settings
 class Policy(Settings):
     feedback: str = Field("adaptive", description="none, best, sweep, probe:K or adaptive")
     tolerated_loss: float = Field(
-        0.085, gt=0, description="adaptive: a probe is added while it is expected to save more dB than this"
+        0.075, gt=0, description="adaptive: a probe is added while it is expected to save more dB than this"
     )
     probe_budget: float = Field(
         0.0, ge=0, description="adaptive: mean probes a frame to spend, in place of tolerated_loss; 0 is off"

@@ -47,7 +47,7 @@ class Tracker:
     normal_contradictions: float = 0.1
 
     def start(self, count: int) -> State:
-        return State(self.predictor.start(count), Health.start(count))
+        return State(self.predictor.start(count), Health.start(count, len(self.loss_table)))
 
     def step(self, state: State, senses: Arrays, reported: np.ndarray) -> Step:
         """Forecast one frame. `reported` (n, beams) is all that the radio said of the frame before."""
@@ -58,7 +58,7 @@ class Tracker:
         doubted = self.unfamiliar | (health.contradictions > 0.15 + 1.5 * self.normal_contradictions)
         probabilities = self._tempered(probabilities, health, doubted)
         probes = self.probes(probabilities[:, 0], health, doubted)
-        health = health._replace(expected=probabilities[:, 0].argmax(axis=1))
+        health = health._replace(expected=probabilities[:, 0].argmax(axis=1), chances=probabilities[:, 0])
         return Step(probabilities, probes, doubted, State(memory, health))
 
     def feedback(self, reported: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,10 @@ from beam_tracking_ros.evaluation.replay import ModelSystem, replay
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.drives import read_drives
 from beam_tracking_ros.sensing.readings import Report
+from beam_tracking_ros.tracking.alpha_beta import AlphaBetaFilter
+from beam_tracking_ros.tracking.matching import SupportMatcher
 from beam_tracking_ros.tracking.probing import choose_probes
+from beam_tracking_ros.tracking.senses import CUE_SIZE
 
 MODES = ["best", "sweep", "probe:2", "adaptive"]
 
@@ -144,3 +147,43 @@ def test_greedy_probes_come_close_to_the_best_set():
     likeliest = [row @ table[:, np.argsort(row)[-3:]].min(axis=1) for row in probabilities]
     np.testing.assert_allclose(left, losses, atol=1e-6)
     assert np.mean(losses) < min(1.5 * np.mean(best), np.mean(likeliest))
+
+
+def test_another_array_on_the_same_mast_is_an_unknown_site(street_model):
+    card = api.load_model(street_model).card
+    assert [card.site_index(street_site(name=name)) for name in ("street", None, "backyard")] == [0, 0, None]
+
+
+def test_an_array_that_was_turned_is_noticed_at_the_opening_sweep(tmp_path, street_model):
+    def turned(number, frame, reading):
+        return (
+            replace(reading, powers=np.roll(reading.powers, 16)) if isinstance(reading, Report) else reading
+        )
+
+    drives = read_drives(write_street_bag(tmp_path / "bag", 3, change=turned, lidar=True), ["voxel_strip"])
+    runs = replay(ModelSystem(api.load_model(street_model)), drives, api.Policy())
+    assert all(run.doubted[1:10].all() and not run.doubted[0] for run in runs)
+
+
+def test_the_end_of_a_blockage_is_noticed_although_a_reflection_goes_on_working(tmp_path):
+    def two_paths(number, frame, reading):
+        beams, direct = np.arange(BEAMS), -30 if 10 <= frame < 14 else 0
+        powers = np.maximum(direct - (beams - 5.0) ** 2, -14 - (beams - 25.0) ** 2).clip(min=-40)
+        return replace(reading, powers=powers.astype(np.float32)) if isinstance(reading, Report) else reading
+
+    drives = read_drives(write_street_bag(tmp_path / "bag", 1, change=two_paths))
+    (run,) = replay(ModelSystem(api.load_model("none")), drives, api.Policy())
+    assert run.served[12:16].tolist() == [25, 25, 5, 5]
+    assert set(np.flatnonzero(run.blocked)) - {10} == {11, 12, 13}
+
+
+def test_supports_lead_an_adapted_model_from_a_side_lobe_to_the_main_one():
+    beams = np.arange(BEAMS)
+    main = [np.minimum((beams - centre) ** 2.0, 12) for centre in range(2, 12)]
+    supports = np.array([np.minimum((beams - 20.0) ** 2, 12), *main], np.float32)
+    matcher = SupportMatcher(AlphaBetaFilter(street_site().codebook), supports)
+    senses = {"cues": np.zeros((1, CUE_SIZE), np.float32), "map": np.zeros((1, 5, 2, BEAMS), np.float32)}
+    chances, _ = matcher.step(matcher.start(1), senses, -40 - supports[:1], np.zeros(1, bool))
+    assert chances[0, 0].argmax() == 20
+    assert chances[0, 0, 2] > 0.04 > chances[0, 0, 8]
+    assert chances[0, 0].sum() == pytest.approx(1, abs=1e-4)
