@@ -17,7 +17,7 @@ INNER_STEPS = {"fine-tuning": 50, "MAML": 5, "Meta-SGD": 1}  # as their authors 
 RATES = {
     "fine-tuning": np.logspace(-3.5, -0.5, 7),
     "MAML": np.logspace(-1, 2, 7),
-    "Meta-SGD": np.logspace(-1, 2, 7),
+    "Meta-SGD": np.logspace(0, 3, 7),
 }
 META_RATES = (1e-3, 1e-2)
 META_ROUNDS = 4
@@ -70,6 +70,11 @@ class Learner(nn.Module):
         self.eval()
         return float(torch.cat([self(task).argmax(1) == task.answers for task in tasks]).float().mean())
 
+    @torch.no_grad()
+    def loss(self, tasks: Sequence[Task]) -> float:
+        self.eval()
+        return float(sum(cross_entropy(self(task), task.answers).nan_to_num(torch.inf) for task in tasks))
+
 
 def classify(weights: Sequence[Tensor], features: Tensor, ways: int) -> Tensor:
     inward, outward, classifier = weights
@@ -83,7 +88,8 @@ def tuned_learner(
     features = validation[0].queries.shape[1]
     learners = [Learner(method, features, ways, float(rate)) for rate in RATES[method]]
     scored = [(learner.accuracy(validation), learner) for learner in learners]
-    start = max(scored, key=lambda pair: pair[0])[1]
+    # After one step from zero every rate ranks the ways alike, so only the loss tells a good start.
+    start = min(learners, key=lambda learner: learner.loss(validation))
     for meta_rate in META_RATES if method != "fine-tuning" else ():
         learner = copy.deepcopy(start)
         optimiser = torch.optim.Adam([each for each in learner.parameters() if each.requires_grad], meta_rate)
