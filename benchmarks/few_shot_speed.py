@@ -1,15 +1,13 @@
 """Times a camera, LIDAR and radar frame to its forecast: `roadside`, and `paper-few-shot` at full size.
 
-    python benchmarks/few_shot_speed.py BAG
-
-BAG comes from `beamtrack simulate roadside`. Both run on onnxruntime on one thread, preprocessing included.
+Part of speed.py. Both run on onnxruntime on one thread, preprocessing included.
 The paper's network is not trained, which does not change its speed. It needs the `train` extra.
 """
 
-import argparse
 import itertools
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -77,28 +75,23 @@ def our_radar_maps(iq: np.ndarray) -> np.ndarray:
     return radar.cube_echoes(iq, Chirp(), SIDE, SIDE).maps(column_azimuths(SIDE))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bag")
-    with Bag(parser.parse_args().bag) as bag:
+def measure(path: Path) -> dict[str, tuple[float, str, float]]:
+    """For each piece of work: our ms, the rival's name and its ms."""
+    with Bag(path) as bag:
         frames = list(
             itertools.islice((each for each in fused(bag, Fusion()) if isinstance(each, Frame)), FRAMES)
         )
     ours = load_model("roadside")
     cubes = [cube.iq for frame in frames if (cube := frame.reading(RadarCube))]
-    rows = {
-        "frame to forecast": (
+    return {
+        "Camera, LIDAR and radar frame to forecast": (
             forecast_ms(ours, frames),
+            "paper-few-shot, onnxruntime",
             forecast_ms(paper_model(ours), frames[:SLOW_FRAMES]),
         ),
-        "both radar maps, 256 x 256": (
+        "Both radar maps, 256x256": (
             median_ms(our_radar_maps, cubes),
+            "numpy.fft",
             median_ms(plain_radar_maps, cubes[:SLOW_FRAMES]),
         ),
     }
-    for name, (own, other) in rows.items():
-        print(f"{name}: {own:.2f} ms against {other:.1f} ms, {other / own:.0f} times faster")
-
-
-if __name__ == "__main__":
-    main()

@@ -16,7 +16,7 @@ beamtrack train roundabout roundabout_clean --sensors gnss,lidar --val-drives 0-
   --out "$shipped/roundabout.beam" --overwrite
 
 [ -d roadside ] || beamtrack simulate roadside roadside --seed 1 --episodes 160
-beamtrack train roadside --preset few-shot --out "$shipped/roadside.beam" --overwrite
+beamtrack train roadside --preset few-shot --fold 0/5 --out "$shipped/roadside.beam" --overwrite
 
 beamtrack simulate canyon "$package/nodes/demo_drive" --seed 9 --episodes 1 --set steps=180 \
   --set traffic.receivers=1 --set 'base_stations=[{position: [0, -10, 5.5], yaw: 1.5707963}]' \

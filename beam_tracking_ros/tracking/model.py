@@ -120,7 +120,7 @@ class Model:
         table = table[by_id][:, by_id].astype(np.float32)
         adapted = index is not None and self.card.sites[index].adapted
         if adapted and len(supports := self.file.arrays[f"sites/{index}/losses"]):
-            predictor = SupportMatcher(predictor, unpack_losses(supports[:, by_id]))
+            predictor = SupportMatcher(predictor, unpack_losses(supports), by_id)
         return Tracker(
             predictor, table, self.card.step, policy, index is None, calibration.contradiction_rate
         )

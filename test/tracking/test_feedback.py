@@ -181,7 +181,7 @@ def test_supports_lead_an_adapted_model_from_a_side_lobe_to_the_main_one():
     beams = np.arange(BEAMS)
     main = [np.minimum((beams - centre) ** 2.0, 12) for centre in range(2, 12)]
     supports = np.array([np.minimum((beams - 20.0) ** 2, 12), *main], np.float32)
-    matcher = SupportMatcher(AlphaBetaFilter(street_site().codebook), supports)
+    matcher = SupportMatcher(AlphaBetaFilter(street_site().codebook), supports, beams)
     senses = {"cues": np.zeros((1, CUE_SIZE), np.float32), "map": np.zeros((1, 5, 2, BEAMS), np.float32)}
     chances, _ = matcher.step(matcher.start(1), senses, -40 - supports[:1], np.zeros(1, bool))
     assert chances[0, 0].argmax() == 20
