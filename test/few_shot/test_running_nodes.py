@@ -94,12 +94,14 @@ def test_it_adapts_from_its_sweeps_keeps_them_over_a_restart_and_forgets_on_requ
     assert driver.beams_off() <= 1
     assert call(rig, "save_supports").success and kept.exists()
 
-    rig.processes[0].kill()
+    rig.processes[0].terminate()
     rig.processes.pop().wait()
-    rig.publishers.clear()
+    listeners = [each.get_subscription_count for each in rig.publishers.values()]
+    rig.until(lambda: not any(count() for count in listeners))
     start(rig, model, "away", collect_supports=True, adapt_period=3600.0)
-    rig.until(lambda: rig.log.count("ready: model") == 2)
+    rig.until(lambda: all(count() for count in listeners))
     driver = Driver(rig, **AWAY)
-    assert driver.beams_off() <= 1 and max(driver.misses[:4]) <= 2
+    assert driver.beams_off() <= 1
+    assert np.median(driver.misses[:10]) <= 1  # too soon for a set collected afresh
     assert call(rig, "clear_supports").success and not kept.exists()
     assert driver.beams_off() >= 2
