@@ -11,11 +11,12 @@ from std_srvs.srv import Trigger
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.nodes.base import BaseNode
-from beam_tracking_ros.nodes.cues import Mark
 from beam_tracking_ros.nodes.diagnostics import Status
 from beam_tracking_ros.nodes.handover import Delivery
+from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.tracking.link import Link
 from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.observation import Observation
 
 if TYPE_CHECKING:
     from beam_tracking_ros.recordings.support_set import Snapshot
@@ -51,7 +52,7 @@ class LiveSupports:
 
     def observe(self, deliveries: Iterable[Delivery]) -> None:
         for link, item, _ in deliveries:
-            if not isinstance(item, Mark):
+            if item is None or isinstance(item, Observation | Report):
                 self._set.see(link, item)
 
     def rebase(self, model: Model) -> None:

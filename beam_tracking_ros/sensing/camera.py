@@ -48,8 +48,8 @@ def enhanced(image: np.ndarray) -> np.ndarray:
 
 def learn_backdrops(pictures: np.ndarray) -> np.ndarray:
     """(lightings, 4, rows, columns): the empty scene under each lighting, and how far a pixel may stray."""
-    backdrops, samples = [], _sampled(pictures)
-    left = np.arange(len(pictures))
+    backdrops: list[list[np.ndarray]] = []
+    samples, left = _sampled(pictures), np.arange(len(pictures))
     alike = np.array([_distances(samples, sample) < OTHER_LIGHTING for sample in samples])
     while len(backdrops) < MAX_BACKDROPS and len(left) >= MIN_PICTURES:
         groups = alike[np.ix_(left, left)]
