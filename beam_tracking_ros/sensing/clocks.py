@@ -19,6 +19,7 @@ class _Clock:
     skew: int  # stamp minus time of arrival
     heard: int  # time of arrival of the last message
     correction: int = 0
+    settled: bool = True  # false right after a jump, which may be no more than one message held up
 
 
 class ClockAligner:
@@ -40,13 +41,13 @@ class ClockAligner:
         own = self._clocks.get(sensor)
         if own is not None and abs(skew - own.skew) > CLOCK_TOLERANCE:
             # A jump. When a bag loops or pauses the others follow; if not, the next message is corrected.
-            own.skew, own.heard = skew, received
+            own.skew, own.heard, own.settled = skew, received, False
             return stamp + own.correction
 
         since = received - CLOCK_TOLERANCE if own is None else own.heard
         reference = self._reference(anchor_rank(sensor), since)
         own = self._clocks.setdefault(sensor, _Clock(skew, received))
-        own.skew, own.heard = skew, received
+        own.skew, own.heard, own.settled = skew, received, True
         if reference is not None:
             needed = reference.skew + reference.correction - skew
             if abs(needed) <= CLOCK_TOLERANCE:
@@ -59,6 +60,6 @@ class ClockAligner:
         """The clock of the best sensor ahead of `rank` that was heard at or after `since`."""
         for name in ANCHORS[:rank]:
             clock = self._clocks.get(name)
-            if clock is not None and clock.heard >= since:
+            if clock is not None and clock.settled and clock.heard >= since:
                 return clock
         return None

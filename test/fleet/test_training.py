@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.drives import read_drives
 from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.tracking.model import Model
 
 
 def in_force(store):
@@ -51,7 +53,12 @@ def test_a_worse_candidate_is_not_published(folder_store, key, bags, good_model,
 
 
 def test_one_worse_site_outweighs_a_gain_on_average(bags, good_model, weak_model, tmp_path):
-    good, weak = api.load_model(good_model), api.load_model(weak_model)
+    def at_any_name(path):
+        file = api.load_model(path).file
+        sites = tuple(site.model_copy(update={"name": None}) for site in file.card.sites)
+        return Model(replace(file, card=file.card.model_copy(update={"sites": sites})), path.name)
+
+    good, weak = at_any_name(good_model), at_any_name(weak_model)
 
     def flatten(number, frame, reading):
         return Report(reading.stamp, reading.powers / 50) if isinstance(reading, Report) else reading

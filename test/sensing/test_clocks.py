@@ -54,3 +54,11 @@ def test_frames_hold_both_sensors_again_soon_after_one_clock_is_set(gnss_first):
     ages = {frame.stamp: frame.ages for frame in frames}
     for time in (*TIMES[1:10], *TIMES[13:20], *TIMES[23:]):
         assert ages[time] == {"lidar": 0, "gnss": 0}
+
+
+def test_one_message_that_was_held_up_does_not_move_another_sensors_stamps():
+    aligner = ClockAligner()
+    for sensor in ("gnss", "radio"):
+        aligner.align(sensor, SECOND, SECOND)
+    aligner.align("gnss", 2 * SECOND, 11 * SECOND)
+    assert aligner.align("radio", 12 * SECOND, 12 * SECOND) == 12 * SECOND
