@@ -92,20 +92,19 @@ class Comparison:
         """It learns from the other drives, else the other scored episodes, else the model's supports."""
         if not any(np.isfinite(drive.motion[:, 0]).any() for drive in self.drives):
             return None
-        site_of = {id(d): self.model.site_index(d.site, self.codebook) for d in self.drives}
-        # Supports may come from noisier sensors than these drives, so they are the last resort.
-        few = len(set(map(episode_of, self.drives))) < 2 * POSITION_FOLDS
-        mapped = few and all(
-            index is not None and len(self.model.site_maps[index]) for index in site_of.values()
-        )
         episodes = {key: number for number, key in enumerate(dict.fromkeys(map(episode_of, self.drives)))}
-        folds = 1 if self.others or mapped else min(POSITION_FOLDS, len(episodes))
+        enough_others = sum(map(len, self.others)) >= sum(map(len, self.drives))
+        # Supports may come from noisier sensors than these drives, so they are the last resort.
+        sites = (self.model.site_index(drive.site, self.codebook) for drive in self.drives)
+        mapped = len(episodes) < 2 * POSITION_FOLDS and not self.others
+        mapped = mapped and all(index is not None and len(self.model.site_maps[index]) for index in sites)
+        folds = 1 if enough_others or mapped else min(POSITION_FOLDS, len(episodes))
         if folds == 1 and not (self.others or mapped):
             return None
         runs: dict[int, Run] = {}
         for fold in range(folds):
             scored = [drive for drive in self.drives if episodes[episode_of(drive)] % folds == fold]
-            known = self.others or [d for d in self.drives if episodes[episode_of(d)] % folds != fold]
+            known = [*self.others, *(d for d in self.drives if episodes[episode_of(d)] % folds != fold)]
             system = replace(self._repeat_last(), make=_PositionVote(self.model, known))
             runs |= {id(run.drive): run for run in self.run(system, Policy(feedback="none"), scored)}
         return [runs[id(drive)] for drive in self.drives]

@@ -188,8 +188,8 @@ class Reader(nn.Module):
         return Guides(known, now, before, moved * known[:, self.family], certainty)
 
     def _noted(
-        self, old: Notes, measured: Measurement, cues: Cues, guides: Guides, has_level: Tensor, is_peak: Tensor,
-        innovation: Tensor, stride: Tensor, surprise: Tensor,
+        self, old: Notes, measured: Measurement, cues: Cues, guides: Guides, has_level: Tensor,
+        is_peak: Tensor, innovation: Tensor, stride: Tensor, surprise: Tensor,
     ) -> Notes:  # fmt: skip
         seen = measured.seen
         first = seen * (1 - old.started)

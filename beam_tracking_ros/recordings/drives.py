@@ -175,12 +175,11 @@ def _finished(bag: Path, draft: _Draft, reports: list[Report]) -> Drive:
     for index, own in by_frame.items():
         powers[index] = merged_powers(own, draft.stamps[index], size)
     motion = np.array(draft.motion)
-    # Best beams alone tell long drives apart, whatever the site's settings; short ones need the position.
-    content = [best_of(powers) if size else np.zeros(0, int)]
-    if len(np.unique(content[0])) < 8:
-        content.append(np.rint(100 * np.nan_to_num(motion[:, :2])).astype(int))
-        content.append(np.rint(10 * np.nan_to_num(powers)).astype(int))
-    fingerprint = hashlib.sha256(b"".join(part.tobytes() for part in content)).hexdigest()[:16]
+    # Best beams and their levels tell drives apart whatever the site's settings. Short ones need positions.
+    content = [best_of(powers), np.rint(10 * np.nan_to_num(np.fmax.reduce(powers, axis=1)))] if size else []
+    if not size or len(np.unique(content[0])) < 8:
+        content.append(np.rint(100 * np.nan_to_num(motion[:, :2])))
+    fingerprint = hashlib.sha256(b"".join(part.astype(int).tobytes() for part in content)).hexdigest()[:16]
     return Drive(
         bag, draft.number, _episode(draft.number, draft.site), draft.site, np.array(draft.stamps),
         motion, powers, draft.spilled, frozenset(draft.sensors), fingerprint,

@@ -186,3 +186,11 @@ def test_the_example_of_a_users_own_torch_module_beats_repeating(tmp_path, stree
     losses = {name: float(loss) for name, loss in re.findall(r"(\S+): ([\d.]+) dB", printed)}
     assert losses["mine"] < losses["repeat-last-beam"]
     assert "mine loses" in (tmp_path / "r.html").read_text()
+
+
+def test_another_drive_through_the_same_beams_is_not_taken_for_a_learnt_one(tmp_path, street_model):
+    def weaker(number, frame, reading):
+        return replace(reading, powers=reading.powers - 3) if isinstance(reading, Report) else reading
+
+    bag = write_street_bag(tmp_path / "bag", 3, change=weaker, lidar=True)
+    assert api.evaluate(bag, street_model).results["drives_left_out"] == 0
