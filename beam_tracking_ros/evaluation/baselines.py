@@ -72,8 +72,8 @@ class PeriodicSweeps(Tracker):
 
     period: int
 
-    def probes(self, chances: np.ndarray, health: Health, doubted: np.ndarray) -> np.ndarray:
-        due = ~health.answered | (health.since_sweep >= self.period - 1)
+    def probes(self, chances: np.ndarray, healths: Sequence[Health]) -> np.ndarray:
+        due = np.array([not each.answered or each.since_sweep >= self.period - 1 for each in healths])
         return np.repeat(due[:, None], chances.shape[1], axis=1)
 
 

@@ -190,11 +190,13 @@ def _replay_batch(
         out["beams"][rows], out["confidence"][rows] = beams, now.max(axis=1)
         out["served"][rows] = np.where(strongest >= 0, strongest, beams[:, 0, 0])
         out["covered"][rows] = holds_best(now, best[rows])
-        out["probes"][rows], out["opening"][rows] = probes.sum(axis=1), ~step.state.health.answered[:count]
-        out["doubted"][rows] = step.doubted[:count]
-        out["blocked"][rows] = state.health.blocked  # until the next step has seen this frame's report
+        healths, blocked = step.state.healths[:count], [health.blocked for health in state.healths]
+        out["probes"][rows] = probes.sum(axis=1)
+        out["opening"][rows] = [not health.answered for health in healths]
+        out["doubted"][rows] = [health.doubted for health in healths]
+        out["blocked"][rows] = blocked  # until the next step has seen this frame's report
         if index:
-            out["blocked"][rows - 1] = state.health.blocked
+            out["blocked"][rows - 1] = blocked
         if keep:
             out["chances"][rows], out["measured"][rows] = chances, reported
     for drive, start in zip(drives, starts, strict=True):

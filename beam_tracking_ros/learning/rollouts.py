@@ -1,5 +1,7 @@
 """Runs the tracker in closed loop on crops, so that it learns from the probes that it chose itself."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 
@@ -12,7 +14,6 @@ from beam_tracking_ros.tracking.card import Calibration
 from beam_tracking_ros.tracking.monitor import Health
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.predictor import NetworkPredictor
-from beam_tracking_ros.tracking.probing import choose_probes
 from beam_tracking_ros.tracking.senses import Arrays
 from beam_tracking_ros.tracking.tracker import Tracker, allowed_feedback
 
@@ -34,18 +35,14 @@ class _EveryMode(Tracker):
         is_label &= self.modes == "best"
         return np.where(is_label[:, None], labels, reported), is_label
 
-    def probes(self, chances: np.ndarray, health: Health, doubted: np.ndarray) -> np.ndarray:
+    def probes(self, chances: np.ndarray, healths: Sequence[Health]) -> np.ndarray:
         probes = np.zeros(chances.shape, bool)
         probes[self.modes != "none"] = True
-        if len(rows := np.flatnonzero((self.modes == "probe") & health.answered)):
-            counts = self.counts[rows]
-            probes[rows] = choose_probes(chances[rows], self.loss_table, counts, counts, np.zeros(len(rows)))[
-                0
-            ]
-        if len(rows := np.flatnonzero(self.modes == "adaptive")):
-            probes[rows] = super().probes(
-                chances[rows], Health(*(part[rows] for part in health)), doubted[rows]
-            )
+        if rows := np.flatnonzero(self.modes == "probe").tolist():
+            own = [healths[row] for row in rows]
+            probes[rows] = self.fixed_probes(chances[rows], own, self.counts[rows].tolist())
+        if rows := np.flatnonzero(self.modes == "adaptive").tolist():
+            probes[rows] = super().probes(chances[rows], [healths[row] for row in rows])
         return probes
 
 

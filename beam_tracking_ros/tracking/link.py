@@ -13,7 +13,6 @@ from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.card import HORIZONS
 from beam_tracking_ros.tracking.model import Model
-from beam_tracking_ros.tracking.monitor import Health
 from beam_tracking_ros.tracking.observation import Observation
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.reports import merged_powers, nearest_frame
@@ -108,10 +107,8 @@ class Link:
     def health(self) -> LinkHealth | None:
         if not self._past:
             return None
-        step = self._past[-1].step
-        health = step.state.health
-        flags = (bool(each[0]) for each in (health.blocked, health.lost, step.doubted))
-        return LinkHealth(float(health.probes[0]), float(health.contradictions[0]), *flags)
+        (health,) = self._past[-1].step.state.healths
+        return LinkHealth(health.probes, health.contradictions, health.blocked, health.lost, health.doubted)
 
     def understudy(self, model: Model, earlier: "Link | None" = None) -> "Link":
         """A link that has run another model on the last few frames. Another thread may call this.
@@ -134,7 +131,7 @@ class Link:
         successor._replay_from(changed + 1)
         for past in unseen.values():
             observation = self._without_own_views(past.observation, model)
-            _advance([successor], [observation], opened=bool(past.step.state.health.answered[0]))
+            _advance([successor], [observation], opened=past.step.state.healths[0].answered)
             successor._past[-1].reports = past.reports
         return successor
 
@@ -272,18 +269,17 @@ def _advance(links: Sequence[Link], observations: Sequence[Observation], opened:
     senses = senser(np.array([each.motion for each in observations]), np.array(elapsed), views)
     state = _joined([past.step.state if past else tracker.start(1) for past in pasts])
     if opened:
-        state = State(state.memory, state.health._replace(answered=np.ones(len(links), bool)))
+        state = State(state.memory, [replace(health, answered=True) for health in state.healths])
     reported = np.concatenate([link._reported(past) for link, past in zip(links, pasts, strict=True)])
     step = tracker.step(state, senses, reported)
     for row, (link, observation) in enumerate(zip(links, observations, strict=True)):
         own = slice(row, row + 1)
-        state = State(step.state.memory[own], Health(*[field[own] for field in step.state.health]))
-        own_step = Step(step.probabilities[own], step.probes[own], step.doubted[own], state)
+        state = State(step.state.memory[own], step.state.healths[own])
+        own_step = Step(step.probabilities[own], step.probes[own], state)
         link._past.append(_Past(observation, {name: each[own] for name, each in senses.items()}, own_step))
 
 
 def _joined(states: Sequence[State]) -> State:
     if len(states) == 1:
         return states[0]
-    health = Health(*map(np.concatenate, zip(*(state.health for state in states), strict=True)))
-    return State(np.concatenate([state.memory for state in states]), health)
+    return State(np.concatenate([state.memory for state in states]), [state.healths[0] for state in states])

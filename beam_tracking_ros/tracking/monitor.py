@@ -1,10 +1,9 @@
 """Watches the measurements for a lost link, a blockage, and a model that does not fit the site."""
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
 
 import numpy as np
-
-from beam_tracking_ros.tracking.losses import best_of
 
 LOST_DROP = 12.0  # dB under the recent level at which the probes have lost the link
 BLOCKED_DROP = 6.0  # dB under the clear level at which the link counts as blocked, if the fall was sudden
@@ -16,74 +15,74 @@ DISCREDITED = 0.6  # where the running share of contradictions then starts from
 MEMORY = 0.04  # weight of the newest frame in the running means
 
 
-class Health(NamedTuple):
-    """Of n links; each field is (n,) but `chances`."""
+@dataclass(slots=True)
+class Health:
+    """Of one link at one frame. Plain numbers, which are several times faster than arrays of one."""
 
-    answered: np.ndarray  # the opening sweep has arrived
-    lost: np.ndarray
-    blocked: np.ndarray
-    recent_level: np.ndarray  # dB; NaN before any measurement
-    clear_level: np.ndarray
-    contradictions: np.ndarray  # running share of comparisons that the forecast lost
-    probes: np.ndarray  # running mean a frame, the opening sweep aside
-    credit: np.ndarray  # probes saved up against the budget
-    since_sweep: np.ndarray  # frames
-    blocked_for: np.ndarray  # frames
-    since_measured: np.ndarray  # frames
-    expected: np.ndarray  # the best forecast of the last frame
-    chances: np.ndarray  # (n, beams) that frame's whole forecast
-    served: np.ndarray  # the beam in use; -1 at first
-    clear_beam: np.ndarray  # the last strongest beam before a blockage
-
-    @classmethod
-    def start(cls, count: int, beams: int) -> "Health":
-        no, unknown, zero, none = (np.full(count, value) for value in (False, np.nan, 0.0, -1))
-        chances = np.ones((count, beams), np.float32)
-        return cls(
-            no, no, no, unknown, unknown, zero, zero, zero, zero, zero, zero, none, chances, none, none
-        )
+    answered: bool = False  # the opening sweep has arrived
+    lost: bool = False
+    blocked: bool = False
+    recent_level: float = -math.inf  # dB
+    clear_level: float = -math.inf
+    contradictions: float = 0.0  # running share of comparisons that the forecast lost
+    probes: float = 0.0  # running mean a frame, the opening sweep aside
+    credit: float = 0.0  # probes saved up against the budget
+    since_sweep: int = 0  # frames
+    blocked_for: int = 0  # frames
+    since_measured: int = 0  # frames
+    served: int = -1  # the beam in use
+    clear_beam: int = -1  # the last strongest beam before a blockage
+    # The tracker fills these in, once it has made the frame's forecast.
+    doubted: bool = False  # the model does not fit the site
+    chances: np.ndarray | None = None  # (beams,)
+    expected: int = -1  # the likeliest of them
 
     def after(
-        self, measured: np.ndarray, is_label: np.ndarray, seconds: np.ndarray, budget: float
+        self, powers: np.ndarray, count: int, peak: int, is_label: bool, seconds: float, budget: float
     ) -> "Health":
-        """Take in the previous frame's powers (n, beams), `seconds` (n,) after the ones before."""
-        rows = np.arange(len(measured))
-        count = (measured == measured).sum(axis=1)
-        peak = best_of(measured)
-        level = np.where(is_label, np.nan, measured[rows, peak])
-        seen = level == level
-        swept = count > measured.shape[1] // 2  # real sweeps have holes
+        """Take in this frame's `powers` (beams,): `count` were measured, and `peak` is the strongest or -1.
 
-        recent = self.recent_level - RECENT_DECAY * seconds
-        fallen = self.blocked | (level < recent - BLOCKED_DROP)
-        blocked = np.where(seen, fallen & (level < self.clear_level - BLOCKED_DROP), self.blocked)
-        pull = np.minimum(seconds / CLEAR_SECONDS, 1) * np.where(blocked, 0.1, 1) * seen
-        clear = self.clear_level + pull * np.where(seen, level - self.clear_level, 0)
-        shortfall = level - measured[rows, self.expected]
-        compared = (count > 1) & self.answered & (shortfall == shortfall)
-        contradictions = self.contradictions + MEMORY * compared * (
-            (shortfall > CONTRADICTION) * 1.0 - self.contradictions
-        )
-        if swept.any():
-            foreseen = (self.chances * (measured >= level[:, None] - CONTRADICTION)).sum(axis=1)
-            contradictions = np.maximum(
-                contradictions, DISCREDITED * (swept & ~self.lost & (foreseen < ASTONISHING))
-            )
-        spent = count * self.answered
+        The next frame is `seconds` later.
+        """
+        swept = count > len(powers) // 2  # real sweeps have holes
+        lost, blocked, clear_beam, contradictions = False, self.blocked, self.clear_beam, self.contradictions
+        recent, clear = self.recent_level - RECENT_DECAY * seconds, self.clear_level
+        if count and not is_label:
+            level = powers.item(peak)
+            lost = level < recent - LOST_DROP and not swept
+            blocked = (blocked or level < recent - BLOCKED_DROP) and level < clear - BLOCKED_DROP
+            clear_beam = clear_beam if blocked else peak
+            recent = level if swept else max(recent, level)
+            clear = self._clear_level_after(level, seconds / CLEAR_SECONDS, blocked)
+            contradictions = self._contradictions_after(powers, level, count, swept)
+        spent = count if self.answered else 0
         return Health(
-            answered=self.answered | swept | is_label,
-            lost=(level < recent - LOST_DROP) & ~swept,
+            answered=self.answered or swept or is_label,
+            lost=lost,
             blocked=blocked,
-            recent_level=np.where(swept, level, np.fmax(recent, level)),
-            clear_level=np.fmax(clear, level - BLOCKED_DROP * (clear == clear) / 2),
+            recent_level=recent,
+            clear_level=clear,
             contradictions=contradictions,
             probes=self.probes + MEMORY * (spent - self.probes),
-            credit=np.minimum(self.credit + budget - spent, measured.shape[1]),
-            since_sweep=(self.since_sweep + 1) * ~swept,
-            blocked_for=(self.blocked_for + 1) * blocked,
-            since_measured=(self.since_measured + 1) * (count == 0),
-            expected=self.expected,
-            chances=self.chances,
-            served=np.where(peak >= 0, peak, self.expected),
-            clear_beam=np.where(seen & ~blocked, peak, self.clear_beam),
+            credit=min(self.credit + budget - spent, len(powers)),
+            since_sweep=0 if swept else self.since_sweep + 1,
+            blocked_for=self.blocked_for + 1 if blocked else 0,
+            since_measured=0 if count else self.since_measured + 1,
+            served=peak if count else self.expected,
+            clear_beam=clear_beam,
         )
+
+    def _clear_level_after(self, level: float, pull: float, blocked: bool) -> float:
+        if self.clear_level == -math.inf:
+            return level
+        pull = min(pull, 1) / (10 if blocked else 1)
+        return max(self.clear_level + pull * (level - self.clear_level), level - BLOCKED_DROP / 2)
+
+    def _contradictions_after(self, powers: np.ndarray, level: float, count: int, swept: bool) -> float:
+        share, shortfall = self.contradictions, level - powers.item(self.expected)
+        if count > 1 and self.answered and not math.isnan(shortfall):
+            share += MEMORY * ((shortfall > CONTRADICTION) - share)
+        checked = swept and not self.lost and self.chances is not None
+        if checked and (self.chances * (powers >= level - CONTRADICTION)).sum() < ASTONISHING:
+            return max(share, DISCREDITED)
+        return share

@@ -1,5 +1,6 @@
 """The tracker step, for n drives at once. Live links, evaluation and closed-loop training all run it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,31 +10,31 @@ from beam_tracking_ros.tracking.losses import best_of
 from beam_tracking_ros.tracking.monitor import Health
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.predictor import Predictor
-from beam_tracking_ros.tracking.probing import CANDIDATES, choose_probes
+from beam_tracking_ros.tracking.probing import (
+    Allowance,
+    adaptive_allowance,
+    adaptive_probes,
+    choose_probes,
+    probe_mask,
+)
 from beam_tracking_ros.tracking.senses import ELAPSED, Arrays
 
 STICKINESS = 1.1  # the beam in use counts as this much likelier, so that near ties cause no switch
-UNMEASURED_FRAMES = 1  # in a row, at most
-HOPELESS_LOSS = 3.0  # dB expected even after probing, at which a sweep is the better buy
 DOUBTED_SOFTENING = 0.7  # exponent that flattens a doubted model's forecast
-DOUBTED_PROBES = 3
-DOUBTED_SWEEP_FRAMES = 25
-BLOCKED_SWEEP_SECONDS = 1.0
 
 
 class State(NamedTuple):
     memory: np.ndarray
-    health: Health
+    healths: list[Health]
 
     def first(self, count: int) -> "State":
         """The state of the first `count` drives, for when the others have ended."""
-        return State(self.memory[:count], Health(*(field[:count] for field in self.health)))
+        return State(self.memory[:count], self.healths[:count])
 
 
 class Step(NamedTuple):
     probabilities: np.ndarray  # (n, horizons, beams)
     probes: np.ndarray  # (n, beams) bool: measure these
-    doubted: np.ndarray  # (n,) the model does not fit the site
     state: State
 
 
@@ -47,63 +48,68 @@ class Tracker:
     normal_contradictions: float = 0.1
 
     def start(self, count: int) -> State:
-        return State(self.predictor.start(count), Health.start(count, len(self.loss_table)))
+        return State(self.predictor.start(count), [Health()] * count)
 
     def step(self, state: State, senses: Arrays, reported: np.ndarray) -> Step:
         """Forecast one frame. `reported` (n, beams) is all that the radio said of the frame before."""
         measured, is_label = self.feedback(reported)
-        seconds = senses["cues"][:, ELAPSED] * self.step_seconds
-        health = state.health.after(measured, is_label, seconds, self.policy.probe_budget)
+        healths = self._monitored(state.healths, measured, is_label, senses["cues"][:, ELAPSED])
         probabilities, memory = self.predictor.step(state.memory, senses, measured, is_label)
-        doubted = self.unfamiliar | (health.contradictions > 0.15 + 1.5 * self.normal_contradictions)
-        probabilities = self._tempered(probabilities, health, doubted)
-        probes = self.probes(probabilities[:, 0], health, doubted)
-        health = health._replace(expected=probabilities[:, 0].argmax(axis=1), chances=probabilities[:, 0])
-        return Step(probabilities, probes, doubted, State(memory, health))
+        probabilities = self._tempered(probabilities, healths)
+        now = probabilities[:, 0]
+        for row, expected in enumerate(now.argmax(axis=1).tolist()):
+            healths[row].chances, healths[row].expected = now[row], expected
+        return Step(probabilities, self.probes(now, healths), State(memory, healths))
 
     def feedback(self, reported: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return allowed_feedback(self.policy, reported)
 
-    def _tempered(self, probabilities: np.ndarray, health: Health, doubted: np.ndarray) -> np.ndarray:
-        if self.policy.mode == "adaptive":
-            in_use = np.arange(probabilities.shape[2]) == health.served[:, None]
-            probabilities = probabilities * (1 + np.float32(STICKINESS - 1) * in_use[:, None])
-        elif not doubted.any():
-            return probabilities
-        if doubted.any():
-            probabilities = np.where(doubted[:, None, None], probabilities**DOUBTED_SOFTENING, probabilities)
-        return probabilities / probabilities.sum(axis=2, keepdims=True)
-
-    def probes(self, chances: np.ndarray, health: Health, doubted: np.ndarray) -> np.ndarray:
-        policy = self.policy
-        if not policy.probing:
-            return np.full(chances.shape, policy.mode == "sweep")
-        if policy.mode == "probe":
-            wanted = np.full(len(chances), policy.probe_count)
-            probes, _ = choose_probes(chances, self.loss_table, wanted, wanted, np.zeros(len(chances)))
-            return probes | ~health.answered[:, None]
-
-        worth = np.full(len(chances), policy.tolerated_loss)
-        most = np.full(len(chances), CANDIDATES)
-        affordable = np.ones(len(chances), bool)
-        if policy.probe_budget:  # savings make probes cheap and debt makes them dear
-            worth *= np.exp(np.clip(-health.credit / 4, -5, 5))
-            most = np.clip(health.credit + 2 * policy.probe_budget + 2, 0, CANDIDATES).astype(int)
-            affordable = health.credit > -2
-        fewest = np.where(doubted, DOUBTED_PROBES, 1)
-        probes, loss_left = choose_probes(chances, self.loss_table, fewest, most, worth)
-        # A lone probe chooses nothing and only checks the level, so every other frame is enough.
-        probes &= ((probes.sum(axis=1) > 1) | (health.since_measured >= UNMEASURED_FRAMES) | health.blocked)[
-            :, None
+    def probes(self, chances: np.ndarray, healths: Sequence[Health]) -> np.ndarray:
+        policy, mode = self.policy, self.policy.mode
+        if mode == "probe":
+            return self.fixed_probes(chances, healths, [policy.probe_count] * len(healths))
+        if mode != "adaptive":
+            return np.full(chances.shape, mode == "sweep")
+        choices = choose_probes(chances, self.loss_table, [adaptive_allowance(policy, h) for h in healths])
+        probes = [
+            adaptive_probes(policy, health, choice, self.step_seconds)
+            for health, choice in zip(healths, choices, strict=True)
         ]
-        # A reflection that goes on working would hide the end of a blockage, so the old beam is watched too.
-        probes[np.arange(len(probes)), health.clear_beam] |= health.blocked & affordable
-        overdue = doubted & (health.since_sweep >= DOUBTED_SWEEP_FRAMES)
-        unsearched = np.minimum(health.blocked_for, health.since_sweep)
-        overdue |= unsearched >= max(BLOCKED_SWEEP_SECONDS / self.step_seconds, 10)
-        hopeless = (loss_left > HOPELESS_LOSS) & (health.since_sweep > 2)
-        sweep = ((health.lost | hopeless | overdue) & affordable) | ~health.answered
-        return probes | sweep[:, None]
+        return probe_mask(probes, chances.shape[1])
+
+    def fixed_probes(
+        self, chances: np.ndarray, healths: Sequence[Health], counts: Sequence[int]
+    ) -> np.ndarray:
+        choices = choose_probes(chances, self.loss_table, [Allowance(count, count) for count in counts])
+        probes = [
+            each.beams if health.answered else None for health, each in zip(healths, choices, strict=True)
+        ]
+        return probe_mask(probes, chances.shape[1])
+
+    def _monitored(
+        self, earlier: list[Health], measured: np.ndarray, is_label: np.ndarray, elapsed: np.ndarray
+    ) -> list[Health]:
+        counts, peaks = (measured == measured).sum(axis=1).tolist(), best_of(measured).tolist()
+        budget, most_contradictions = self.policy.probe_budget, 0.15 + 1.5 * self.normal_contradictions
+        healths = []
+        for row, (label, steps) in enumerate(zip(is_label.tolist(), elapsed.tolist(), strict=True)):
+            seconds = steps * self.step_seconds
+            health = earlier[row].after(measured[row], counts[row], peaks[row], label, seconds, budget)
+            health.doubted = self.unfamiliar or health.contradictions > most_contradictions
+            healths.append(health)
+        return healths
+
+    def _tempered(self, probabilities: np.ndarray, healths: list[Health]) -> np.ndarray:
+        sticky, doubted = self.policy.mode == "adaptive", [row for row, h in enumerate(healths) if h.doubted]
+        if not sticky and not doubted:
+            return probabilities
+        weights = probabilities.copy()  # the predictor may keep its own
+        for row, health in enumerate(healths if sticky else ()):
+            if health.served >= 0:
+                weights[row, :, health.served] *= STICKINESS
+        if doubted:
+            weights[doubted] **= DOUBTED_SOFTENING
+        return weights / weights.sum(axis=2, keepdims=True)
 
 
 def served_beams(probabilities: np.ndarray, measured: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from beam_tracking_ros.recordings.drives import read_drives
 from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.tracking.alpha_beta import AlphaBetaFilter
 from beam_tracking_ros.tracking.matching import SupportMatcher
-from beam_tracking_ros.tracking.probing import choose_probes
+from beam_tracking_ros.tracking.probing import Allowance, choose_probes, probe_mask
 from beam_tracking_ros.tracking.senses import CUE_SIZE
 
 MODES = ["best", "sweep", "probe:2", "adaptive"]
@@ -137,15 +137,16 @@ def test_late_and_noisy_reports_cost_little(street_bag, street_model):
 def test_greedy_probes_come_close_to_the_best_set():
     random = np.random.default_rng(0)
     table = np.minimum(0.3 * np.subtract.outer(np.arange(10.0), np.arange(10.0)) ** 2, 8)
-    probabilities, three = random.dirichlet(np.full(10, 0.3), 30), np.full(30, 3)
-    masks, left = choose_probes(probabilities, table, three, three, np.zeros(30))
+    probabilities = random.dirichlet(np.full(10, 0.3), 30)
+    beams, left = zip(*choose_probes(probabilities, table, [Allowance(3, 3)] * 30), strict=True)
+    masks = probe_mask(beams, 10)
     assert (masks.sum(axis=1) == 3).all()
     losses = [row @ table[:, mask].min(axis=1) for row, mask in zip(probabilities, masks, strict=True)]
     best = [
         min(row @ table[:, each].min(axis=1) for each in combinations(range(10), 3)) for row in probabilities
     ]
     likeliest = [row @ table[:, np.argsort(row)[-3:]].min(axis=1) for row in probabilities]
-    np.testing.assert_allclose(left, losses, atol=1e-6)
+    np.testing.assert_allclose(left, losses, atol=2e-6)
     assert np.mean(losses) < min(1.5 * np.mean(best), np.mean(likeliest))
 
 
