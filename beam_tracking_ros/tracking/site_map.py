@@ -7,7 +7,8 @@ from pykdtree.kdtree import KDTree  # SciPy's would double a node's start-up tim
 
 from beam_tracking_ros.tracking.losses import LABEL_SOFTNESS, MAX_LOSS
 
-NEIGHBOURS = 32
+MOST_NEIGHBOURS, FEWEST_NEIGHBOURS = 32, 4
+NEIGHBOUR_SHARE = 0.04  # of a small map, where more would reach to the supports of far beams
 VELOCITY_SECONDS = 0.15  # how much a difference in velocity counts: GNSS lag depends on the direction
 _LOSS_OF_CODE = (MAX_LOSS * (np.arange(256) / 255) ** 2).astype(np.float32)  # finest near the best beam
 
@@ -48,7 +49,7 @@ class SiteMap:
         tree, values = self._index
         keys = np.empty((*path.shape[:2], 4), np.float32)
         keys[..., :2], keys[..., 2:] = path, VELOCITY_SECONDS * place[:, None, 3:5]
-        count = min(NEIGHBOURS, len(self))
+        count = min(max(int(NEIGHBOUR_SHARE * len(self)), FEWEST_NEIGHBOURS), MOST_NEIGHBOURS, len(self))
         distances, nearest = (
             each.reshape(*path.shape[:2], count) for each in tree.query(keys.reshape(-1, 4), count)
         )
