@@ -1,5 +1,5 @@
 import os
-import socket
+import re
 import subprocess
 import time
 import uuid
@@ -43,23 +43,18 @@ def s3_server(tmp_path_factory):
     if not RCLONE.exists():
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop("there is no S3 server: run scripts/install_s3_server.sh")
-    folder, port = tmp_path_factory.mktemp("s3"), free_port()
+    folder = tmp_path_factory.mktemp("s3")
     (folder / "buckets").mkdir()
-    command = [RCLONE, "serve", "s3", folder / "buckets", "--addr", f"127.0.0.1:{port}"]
+    command = [RCLONE, "serve", "s3", folder / "buckets", "--addr", "127.0.0.1:0"]  # it picks a free port
     command += ["--auth-key", f"{ACCESS_KEY},{SECRET_KEY}", "--config", "", "--cache-dir", folder / "cache"]
     with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
-            while server.poll() is None and not _listening(port):
+            while not (url := re.search(r"(http://127\.0\.0\.1:\d+)/", (folder / "log").read_text())):
+                assert server.poll() is None, (folder / "log").read_text()
                 time.sleep(0.05)
-            assert server.poll() is None, (folder / "log").read_text()
-            yield f"http://127.0.0.1:{port}"
+            yield url[1]
         finally:
             server.kill()
-
-
-def _listening(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.fixture

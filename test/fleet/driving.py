@@ -16,9 +16,8 @@ class Vehicle:
         self._frames = street_drive(0, frames=30_000, seed=4, lidar=lidar)
         self._forecasts = rig.listen("beam_forecast")
         self.stamps, self.losses = [], []
-        rig.until(
-            lambda: self._forecasts, self._send
-        )  # frames are lost until all nodes have found each other
+        # Frames are lost until the nodes have also found each other.
+        rig.until(lambda: self._forecasts, self._send)
         last = self._send().stamp
         rig.until(lambda: stamp_of(self._forecasts[-1]) == last)
         self._forecasts.clear()

@@ -68,6 +68,7 @@ def test_a_store_that_garbles_what_it_gets_costs_no_bag(folder_store, bag, monke
 
 def test_an_unfinished_bag_waits_until_it_is_quiet_and_is_never_deleted(folder_store, bag):
     (bag / "metadata.yaml").unlink()
+    next(bag.iterdir()).touch()  # the copy is as old as the test run
     assert "still being recorded" in fleet.upload(bag.parent, folder_store, delete=True)[0].outcome
     assert fleet.status(folder_store)["bags"] == 0
     os.utime(next(bag.iterdir()), (0, 0))

@@ -53,18 +53,8 @@ def test_two_vehicles_upload_the_cloud_trains_and_a_running_tracker_gets_better(
     before = vehicle.drive(LAP)
 
     (tmp_path / "config.yaml").write_text("sensors: [gnss]")
-    train = [
-        "fleet",
-        "train",
-        "--store",
-        store,
-        "--key",
-        key,
-        "--steps",
-        "48",
-        "--config",
-        tmp_path / "config.yaml",
-    ]
+    train = ["fleet", "train", "--store", store, "--key", key, "--steps", "48"]
+    train += ["--config", tmp_path / "config.yaml"]
     with subprocess.Popen([*BEAMTRACK, *train], stdout=subprocess.PIPE, text=True) as cloud:
         vehicle.drive_until(lambda: cloud.poll() is not None)
         said = cloud.stdout.read()
@@ -91,8 +81,9 @@ def test_the_old_model_serves_through_every_fault_and_a_restart_without_the_stor
     vehicle.drive_until_logged(f"now serving model stable@{version_of(good_model)}")
 
     for reason, spoil in FAULTS.items():
+        before = rig.log.count(reason)  # two faults share a message
         spoil(folder_store, key, weak_model, tmp_path)
-        vehicle.drive_until_logged(reason)
+        vehicle.drive_until_logged(reason, before + 1)
     files = Files(folder_store)
     for pointer in reversed(files.pointers()[1:]):
         del files[pointer]
@@ -105,13 +96,7 @@ def test_the_old_model_serves_through_every_fault_and_a_restart_without_the_stor
     assert rig.processes[0].wait() == 0
     start(rig, folder_store, public_key, "none")
     rig.until(lambda: f"ready: model stable@{version_of(good_model)}" in rig.log)
-    client = rig.node.create_client(Trigger, "tracker/rollback")
-    rig.until(client.service_is_ready, lambda: None)
-    answers = []
-    rig.until(
-        lambda: any(a.done() for a in answers),
-        lambda: answers or answers.append(client.call_async(Trigger.Request())),
-    )
+    assert rig.call(Trigger, "tracker/rollback").success
     rig.until(lambda: rig.log.count(f"now serving model stable@{version_of(weak_model)}") == 2)
 
 
@@ -129,6 +114,37 @@ def test_fusion_in_another_process_follows_a_model_that_needs_other_frames(
         vehicle.drive(10 * count)
     # By the second swap the tracker has forgotten the first model, and would refuse frames made for it.
     assert vehicle.missed_nothing and "another model" not in rig.log
+
+
+def test_supports_collected_live_pass_to_a_model_from_the_store(
+    folder_store, key, public_key, weak_model, rig, tmp_path
+):
+    fleet.publish(weak_model, folder_store, key)
+    supports = {"collect_supports": True, "adapt_period": 0.1, "supports_file": str(tmp_path / "supports")}
+    start(rig, folder_store, public_key, weak_model, **supports)
+    vehicle = Vehicle(rig)
+    vehicle.drive_until_logged("now serving")
+    vehicle.drive(2 * LAP)
+
+    # With no more frames, the set can neither grow nor be collected again.
+    collected = rig.call(Trigger, "tracker/save_supports").message.split()[0]
+    fleet.publish(successor := variant(weak_model, tmp_path / "successor.beam"), folder_store, key)
+    name = f"stable@{version_of(successor)}"
+    rig.until(
+        lambda: (
+            rig.status("tracker").get("model") == name
+            and rig.status("tracker: supports")["adapted"] == "True"
+        )
+    )
+    assert rig.status("tracker: supports")["supports"] == collected
+    adapted = vehicle.drive(LAP)
+
+    assert rig.call(Trigger, "tracker/clear_supports").success
+    bare = vehicle.drive(10)  # too few frames for a new set
+    assert vehicle.missed_nothing and adapted < bare / 4
+    frames = len(vehicle.stamps)
+    rig.until(lambda: int(rig.status("tracker")["forecasts"]) >= frames)
+    assert rig.status("tracker")["model"] == name
 
 
 def test_a_secret_in_the_url_stops_the_node_before_anything_shows_it(public_key):

@@ -8,10 +8,12 @@ import struct
 import subprocess
 import sys
 import time
+from fnmatch import fnmatchcase
 
 import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from rcl_interfaces.srv import GetParameters
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.serialization import deserialize_message
 from rclpy.time import Time
@@ -23,6 +25,7 @@ from beam_tracking_ros.nodes.graph import plan
 from beam_tracking_ros.sensing.readings import Cloud, Fix
 
 PATIENCE = 60.0
+GREETINGS, GREETING_SECONDS = 20, 0.1  # before looking whether the node is still there
 BEAMTRACK = [sys.executable, "-m", "beam_tracking_ros.cli.main"]
 EXECUTABLE = [sys.executable, "-m", "beam_tracking_ros.nodes.main"]
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -38,18 +41,8 @@ def beamtrack(*arguments):
 
 
 def replay(bag, recording, *options):
-    result = beamtrack(
-        "run",
-        "--bag",
-        bag,
-        "--record",
-        recording,
-        "--namespace",
-        new_namespace(),
-        "--set",
-        "delay=0",
-        *options,
-    )
+    place = ("--bag", bag, "--record", recording, "--namespace", new_namespace())
+    result = beamtrack("run", *place, "--set", "delay=0", *options)
     assert result.returncode == 0, result.stderr
     return result
 
@@ -106,10 +99,8 @@ def as_message(reading):
         message.header.frame_id = reading.frame_id
     else:
         size, data = len(reading.powers), array.array("B", reading.powers.astype("<f4").tobytes())
-        topic, message = (
-            "radio/powers",
-            Image(height=1, width=size, encoding="32FC1", step=4 * size, data=data),
-        )
+        topic, message = "radio/powers", Image(height=1, width=size, encoding="32FC1", step=4 * size)
+        message.data = data
     message.header.stamp = Time(nanoseconds=reading.stamp).to_msg()
     return topic, message
 
@@ -119,7 +110,7 @@ class Rig:
 
     def __init__(self, folder):
         self.namespace = new_namespace()
-        self.node = rclpy.create_node("rig", namespace=self.namespace)
+        self.node = rclpy.create_node("rig", namespace=self.namespace, start_parameter_services=False)
         self.executor = rclpy.executors.SingleThreadedExecutor()
         self.executor.add_node(self.node)
         self.processes, self.publishers = [], {}
@@ -165,15 +156,52 @@ class Rig:
             assert time.monotonic() < deadline, f"waited in vain\n{self.log}\n{self._statuses}"
             assert "Traceback" not in self.log, self.log
             meanwhile()
-            pause = time.monotonic() + 0.02
-            while (left := pause - time.monotonic()) > 0 and not condition():
-                self.executor.spin_once(left)
+            self._spin(0.02, condition)
         return result
+
+    def _spin(self, seconds, condition):
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0 and not condition():
+            self.executor.spin_once(left)
+
+    def meet(self):
+        """Wait until each node in sight has matched our publishers, subscriptions and clients.
+
+        Our own counts tell only that we have matched it, and what it sends before it has matched us is lost.
+        DDS announces endpoints in order, so a node that answers a new client knows all the earlier ones.
+        """
+        met = set()
+
+        def strangers():
+            names = {name for name, _ in self.node.get_service_names_and_types()} - met
+            return [name for name in names if fnmatchcase(name, f"/{self.namespace}/*/get_parameters")]
+
+        self.until(lambda: not strangers(), lambda: met.update(filter(self._answers, strangers())))
+
+    def _answers(self, service):
+        client, calls = self.node.create_client(GetParameters, service), []
+
+        def answered():
+            return any(call.done() for call in calls)
+
+        while len(calls) < GREETINGS and not answered():
+            calls.append(client.call_async(GetParameters.Request()))
+            self._spin(GREETING_SECONDS, answered)
+        self.node.destroy_client(client)
+        return answered()
+
+    def call(self, kind, service, **request):
+        """A service's answer to one request."""
+        client = self.node.create_client(kind, service)
+        self.until(client.service_is_ready)
+        self.meet()
+        return self.until(client.call_async(kind.Request(**request)).result)
 
     def listen(self, topic, kind=PointCloud2, matched=True):
         heard = []
         subscription = self.node.create_subscription(kind, topic, heard.append, 500)
         self.until(lambda: not matched or subscription.get_publisher_count())
+        self.meet()
         return heard
 
     def advertise(self, topic, kind, qos=100):
@@ -182,15 +210,18 @@ class Rig:
             self.node.destroy_publisher(self.publishers[topic])
         self.publishers[topic] = publisher = self.node.create_publisher(kind, topic, qos)
         self.until(publisher.get_subscription_count)
+        self.meet()
         return publisher
 
     def announce(self, site):
         self.advertise("site", String, LATCHED).publish(String(data=site.model_dump_json(exclude_none=True)))
 
     def send(self, *readings, link=""):
-        for topic, message in map(as_message, readings):
+        messages = list(map(as_message, readings))
+        for topic, message in messages:  # first, or the wait would make one sensor seem on another clock
             if link + topic not in self.publishers:
                 self.advertise(link + topic, type(message))
+        for topic, message in messages:
             self.publishers[link + topic].publish(message)
 
     def status(self, name):

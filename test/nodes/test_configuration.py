@@ -83,21 +83,13 @@ def test_a_node_on_its_own_names_a_misspelt_parameter():
 
 def test_ros_tools_see_the_values_and_descriptions_of_a_shipped_config(rig):
     rig.start(params=str(ROOT / "config" / "vehicle.yaml"), lead_time=0.25)
-
-    def ask(kind, service, name):
-        client = rig.node.create_client(kind, service)
-        rig.until(client.service_is_ready)
-        future = client.call_async(kind.Request(names=[name]))
-        return rig.until(future.result)
-
-    assert list(
-        ask(GetParameters, "fusion/get_parameters", "site.grid.shape").values[0].integer_array_value
-    ) == [121, 121, 6]
-    assert ask(GetParameters, "tracker/get_parameters", "lead_time").values[0].double_value == 0.25
-    assert (
-        "radio"
-        in ask(DescribeParameters, "tracker/describe_parameters", "lead_time").descriptors[0].description
-    )
+    (shape,) = rig.call(GetParameters, "fusion/get_parameters", names=["site.grid.shape"]).values
+    (lead_time,) = rig.call(GetParameters, "tracker/get_parameters", names=["lead_time"]).values
+    (described,) = rig.call(
+        DescribeParameters, "tracker/describe_parameters", names=["lead_time"]
+    ).descriptors
+    assert list(shape.integer_array_value) == [121, 121, 6]
+    assert lead_time.double_value == 0.25 and "radio" in described.description
 
 
 @pytest.mark.parametrize("name", ["vehicle", "roadside"])

@@ -1,5 +1,6 @@
 """The nodes on live topics, fed by ordinary rclpy publishers."""
 
+import os
 import runpy
 import signal
 import subprocess
@@ -74,9 +75,8 @@ def test_diagnostics_say_why_no_beam_comes_out(rig):
     )
     assert ranked(forecasts[-1])[0] == sweep.powers.argmax()
 
-    rig.until(
-        lambda: "fastdds.xml" in rig.status("fusion")["message"]
-    )  # the LIDAR's publisher is still there
+    # The LIDAR is silent, but its publisher is still there.
+    rig.until(lambda: "fastdds.xml" in rig.status("fusion")["message"])
 
 
 def test_subscriptions_follow_a_driver_that_restarts_with_another_qos_or_type(rig):
@@ -148,6 +148,7 @@ def test_under_overload_the_newest_frame_wins_and_the_others_are_counted(rig):
     rig.send(fixes[0])
     rig.until(lambda: forecasts)
     rig.processes[0].send_signal(signal.SIGSTOP)
+    os.waitpid(rig.processes[0].pid, os.WUNTRACED)
     rig.send(*fixes[1:])
     rig.processes[0].send_signal(signal.SIGCONT)
     rig.until(lambda: heard_at(forecasts, fixes[-1].stamp))
@@ -156,7 +157,7 @@ def test_under_overload_the_newest_frame_wins_and_the_others_are_counted(rig):
 
 
 def test_links_are_found_keep_their_own_beams_when_they_cross_and_expire(rig, street_model):
-    rig.start(model=str(street_model), links="cars/*", feedback="sweep", link_timeout=2.0, max_delay=60)
+    rig.start(model=str(street_model), links="cars/*", feedback="sweep", link_timeout=4.0, max_delay=60)
     rig.announce(street_site(grid=GRID))
     drives = {"cars/a/": list(street_drive(0, lidar=True))}
     drives["cars/b/"] = [
@@ -179,7 +180,8 @@ def test_links_are_found_keep_their_own_beams_when_they_cross_and_expire(rig, st
     for link, drive in drives.items():
         errors = [abs(ranked(heard_at(heard[link], r.stamp))[0] - r.powers.argmax()) for *_, r in drive[2:]]
         assert np.mean(errors) < 1.5
-    rig.until(lambda: rig.status("tracker: cars/b").get("forecasts"))
+    # An earlier status may be of the first frame, whose cloud came before the link.
+    rig.until(lambda: rig.status("tracker: cars/b").get("forecasts") == "30")
     assert "lidar" not in rig.status("tracker: cars/b")["message"]
     rig.until(lambda: not rig.node.count_publishers(f"/{rig.namespace}/cars/b/beam"))
 
@@ -278,23 +280,15 @@ def test_real_clouds_go_through_the_fusion_node(rig, real_data):
     for index, raw in enumerate(clouds):
         stamp = START + index * SECOND
         publisher.publish(raw[:4] + np.array(divmod(stamp, SECOND), "<i4").tobytes() + raw[12:])
-        cells = np.frombuffer(rig.until(lambda stamp=stamp: heard_at(voxels, stamp)).data, np.int8).reshape(
-            grid["shape"]
-        )
+        matrix = rig.until(lambda stamp=stamp: heard_at(voxels, stamp))
+        cells = np.frombuffer(matrix.data, np.int8).reshape(grid["shape"])
         points = decode("lidar/points", "sensor_msgs/msg/PointCloud2", raw).points.astype(float)
-        places = np.rint((points[np.isfinite(points).all(axis=1)] - grid["origin"]) / grid["step"]).astype(
-            int
-        )
-        expected = {
-            *map(
-                tuple,
-                np.unique(places[((places >= 0) & (places < grid["shape"])).all(axis=1)], axis=0).tolist(),
-            )
-        } - {(100, 100, 4)}
+        points = points[np.isfinite(points).all(axis=1)]
+        places = np.rint((points - grid["origin"]) / grid["step"]).astype(int)
+        inside = places[((places >= 0) & (places < grid["shape"])).all(axis=1)]
+        expected = set(map(tuple, np.unique(inside, axis=0).tolist())) - {(100, 100, 4)}
         found = set(map(tuple, np.argwhere(cells == -1).tolist()))
-        assert (
-            expected and len(found ^ expected) <= len(expected) / 200
-        )  # float32 moves points on a cell's edge
+        assert expected and len(found ^ expected) <= len(expected) / 200  # float32 moves points on an edge
 
 
 def test_the_pipeline_survives_every_kind_of_fault(street_bag, street_model):

@@ -126,20 +126,16 @@ def test_every_frame_of_deepsense_scenario_5_equals_predict(scenario_5, options,
     assert_equals_predict(tmp_path / "out", bag, model, options[1])
 
 
-def test_a_timed_replay_closes_the_loop(short_bag, tmp_path):
-    replay(
-        short_bag,
-        tmp_path / "out",
-        "--model",
-        "none",
-        "--rate",
-        2,
-        "--feedback",
-        "probe:3",
-        "--set",
-        "max_delay=60",
-    )
-    sweeps = {stamp_of(each): powers_of(each) for each in recorded(short_bag, "/radio/powers", Image)}
+@pytest.fixture(scope="module")
+def cloudless_bag(tmp_path_factory):
+    """A timed replay waits for nobody. This bag fits the queues whole; of clouds they keep only a few."""
+    return write_street_bag(tmp_path_factory.mktemp("cloudless") / "bag", drives=2, frames=20, seed=5)
+
+
+def test_a_timed_replay_closes_the_loop(cloudless_bag, tmp_path):
+    options = ("--rate", 2, "--feedback", "probe:3", "--set", "max_delay=60")
+    replay(cloudless_bag, tmp_path / "out", "--model", "none", *options)
+    sweeps = {stamp_of(each): powers_of(each) for each in recorded(cloudless_bag, "/radio/powers", Image)}
     asked = {
         stamp_of(each): probes_of(each) for each in recorded(tmp_path / "out", "/beam_forecast", PointCloud2)
     }
@@ -152,10 +148,10 @@ def test_a_timed_replay_closes_the_loop(short_bag, tmp_path):
     assert len(answered) > len(sweeps) / 2  # a loaded machine makes a few forecasts miss their report
 
 
-def test_a_loop_in_simulated_time_is_recorded_pass_after_pass(short_bag, tmp_path):
+def test_a_loop_in_simulated_time_is_recorded_pass_after_pass(cloudless_bag, tmp_path):
     settings = ("passes=2", "clock=publish", "use_sim_time=true", "max_delay=60", "rate=4", "feedback=sweep")
-    replay(short_bag, tmp_path / "out", "--model", "none", *(f"--set={each}" for each in settings))
-    stamps = list(map(stamp_of, recorded(short_bag, "/gnss/fix", NavSatFix)))
+    replay(cloudless_bag, tmp_path / "out", "--model", "none", *(f"--set={each}" for each in settings))
+    stamps = list(map(stamp_of, recorded(cloudless_bag, "/gnss/fix", NavSatFix)))
     assert list(map(stamp_of, recorded(tmp_path / "out", "/gnss/fix", NavSatFix))) == stamps * 2
     assert list(map(stamp_of, recorded(tmp_path / "out", "/beam_forecast", PointCloud2))) == stamps * 2
 
@@ -170,7 +166,8 @@ def test_a_sweep_recording_holds_the_inputs_and_the_site_parameters(short_bag, t
 
 
 def test_sensor_nodes_in_processes_of_their_own_share_one_clock(rig, short_bag):
-    rig.start_executable("gnss_node", bag=short_bag, clock="follow")
+    # Still in its delay, the follower would take the running clock for one that it has joined late.
+    rig.start_executable("gnss_node", bag=short_bag, clock="follow", delay=0.0)
     rig.start_executable("lidar_node", bag=short_bag, clock="publish", paused=True, rate=4)
     fixes, clouds, ticks = (
         rig.listen("gnss/fix", NavSatFix),
@@ -178,10 +175,8 @@ def test_sensor_nodes_in_processes_of_their_own_share_one_clock(rig, short_bag):
         rig.listen("/clock", Clock),
     )
     rig.until(lambda: rig.node.count_subscribers("/clock") == 2)
-    resume = rig.node.create_client(Trigger, "lidar_player/resume")
-    rig.until(resume.service_is_ready)
     assert not (fixes or clouds or ticks)
-    resume.call_async(Trigger.Request())
+    assert rig.call(Trigger, "lidar_player/resume").success
     rig.until(lambda: len(fixes) == len(clouds) == 40)
     assert fixes == recorded(short_bag, "/gnss/fix", NavSatFix)
     assert [process.wait(60) for process in rig.processes] == [0, 0]
@@ -199,8 +194,10 @@ def large_segments(pid):
 
 
 def is_running(pid):
-    stat = Path(f"/proc/{pid}/stat")
-    return stat.exists() and stat.read_text().rpartition(")")[2].split()[0] != "Z"
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
 
 
 @pytest.mark.parametrize(
