@@ -1,6 +1,7 @@
-"""The one error that users see, and the two ways to raise it that every layer shares."""
+"""The one error that users see, and the helpers for it that every layer shares."""
 
 import importlib
+import re
 from types import ModuleType
 
 
@@ -21,3 +22,8 @@ def require(module: str, extra: str) -> ModuleType:
 def check_limit(what: str, value: float, limit: float) -> None:
     if value > limit:
         raise InputError(f"{what}: {min(value, 1e30):,.0f} is over the limit of {limit:,.0f}")
+
+
+def fault_kind(message: str) -> str:
+    """A fault's message without the numbers and quoted values that differ from case to case."""
+    return re.sub(r"'[^']*'|\d[\d,.]*", "", message)

@@ -12,3 +12,4 @@ MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 100_000  # after aliases are expanded
 MAX_MODEL_BYTES = 402_653_184  # unpacked
 MAX_CARD_BYTES = 16_777_216  # a model's card.json
+MAX_UNPACKED_BYTES = 137_438_953_472  # a bag compressed by file, in the temporary folder

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from beam_tracking_ros.common.errors import InputError
 
+METADATA = "metadata.yaml"  # marks a folder as a finished bag
+
 
 def check_writable(path: Path, overwrite: bool) -> None:
     """Refuse a taken name. Call it before long work, so that the work is not wasted."""
@@ -15,7 +17,7 @@ def check_writable(path: Path, overwrite: bool) -> None:
         return
     if not overwrite:
         raise InputError(f"{path} exists: choose another name, or pass --overwrite")
-    if path.is_dir() and any(path.iterdir()) and not (path / "metadata.yaml").is_file():
+    if path.is_dir() and any(path.iterdir()) and not (path / METADATA).is_file():
         raise InputError(f"{path} is a folder of other files, not a bag: choose another name")
 
 
@@ -32,6 +34,8 @@ def whole_output(path: Path, overwrite: bool = False) -> Iterator[Path]:
                 with file.open("rb") as written:
                     os.fsync(written.fileno())
         check_writable(path, overwrite)
-        if path.exists() and (path.is_dir() or draft.is_dir()):
+        if path.is_dir() and not draft.is_dir():  # most likely a slip, such as the input bag for --out
+            raise InputError(f"{path} is a folder, and the output is a file: choose another name")
+        if path.exists() and draft.is_dir():
             path.rename(draft.with_name(f"{path.name}.replaced"))  # a rename cannot replace a folder
         draft.replace(path)

@@ -12,7 +12,7 @@ from typing import Annotated
 from pydantic import Field
 
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.common.outputs import whole_output
+from beam_tracking_ros.common.outputs import METADATA, whole_output
 from beam_tracking_ros.common.settings import Settings, validated
 from beam_tracking_ros.fleet.store import DIGEST, STORE_FORMAT, Store, check_format, digest, parsed
 from beam_tracking_ros.recordings.storage.mcap_file import MCAP_MAGIC
@@ -21,7 +21,6 @@ from beam_tracking_ros.recordings.storage.recording import Recording
 PART_BYTES = 8 * 2**20  # the most that a broken connection wastes
 MANIFEST_BYTES = 16 * 2**20
 QUIET_SECONDS = 300  # after which an unfinished bag is taken to be cut off, and no longer being recorded
-METADATA = "metadata.yaml"
 _STORAGE_SUFFIXES = (".mcap", ".db3", ".zstd", ".bag")
 
 FileName = Annotated[str, Field(pattern=r"^[^./\\\x00][^/\\\x00]*$", max_length=255)]

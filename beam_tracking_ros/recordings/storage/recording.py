@@ -1,26 +1,26 @@
 """A recording of any kind, as one stream of stored messages."""
 
 import re
+import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from pathlib import Path, PureWindowsPath
 
-import zstandard
-
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.common.limits import MAX_MESSAGE_BYTES, MAX_YAML_BYTES
+from beam_tracking_ros.common.limits import MAX_MESSAGE_BYTES, MAX_UNPACKED_BYTES, MAX_YAML_BYTES
+from beam_tracking_ros.common.outputs import METADATA
 from beam_tracking_ros.common.yaml_files import read_yaml
 from beam_tracking_ros.recordings.codecs.ros1 import ros1_to_cdr
 from beam_tracking_ros.recordings.storage.base import Channel, StorageFile, Stored
-from beam_tracking_ros.recordings.storage.compression import ZSTD_MAGIC, unpack
+from beam_tracking_ros.recordings.storage.compression import ZSTD_MAGIC, unpack, unpacked_pieces
 from beam_tracking_ros.recordings.storage.mcap_file import MCAP_MAGIC, McapFile
 from beam_tracking_ros.recordings.storage.ros1_file import ROS1_MAGIC, Ros1File
 from beam_tracking_ros.recordings.storage.sqlite_file import SQLITE_MAGIC, SqliteFile
 
-_METADATA = "metadata.yaml"
 _METADATA_BYTES = 16 * MAX_YAML_BYTES  # it lists every topic of a whole vehicle, with its QoS
+_USABLE_SHARE = 0.9  # of the temporary folder's free space; others need some too
 _STORAGE_NAME = re.compile(r"([^.].*?)(?:_(\d+))?\.(mcap|db3)(\.zstd)?")
 
 
@@ -35,10 +35,11 @@ class Recording:
     """A rosbag2 folder, a bare storage file or a ROS 1 bag. `counts` has every topic, known to us or not."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path.parent if path.name == _METADATA else path
+        self.path = path.parent if path.name == METADATA else path
         if not path.exists():
             raise InputError(f"{path} does not exist")
         self._problems: list[str] = []
+        self._unpacked_bytes = 0
         with ExitStack() as self._cleanup:
             paths = self._list_files() if self.path.is_dir() else [self.path]
             self._files = [(file, self._open(file)) for file in paths]
@@ -53,7 +54,7 @@ class Recording:
         return self._problems + [problem for _, file in self._files for problem in file.problems]
 
     def _list_files(self) -> list[Path]:
-        if (self.path / _METADATA).exists():
+        if (self.path / METADATA).exists():
             try:
                 return self._listed_files()
             except InputError as error:
@@ -69,15 +70,15 @@ class Recording:
         return [self.path / name for _, name in sorted(by_number.items())]
 
     def _listed_files(self) -> list[Path]:
-        metadata = read_yaml(self.path / _METADATA, _METADATA_BYTES)
+        metadata = read_yaml(self.path / METADATA, _METADATA_BYTES)
         try:
             names = metadata["rosbag2_bagfile_information"]["relative_file_paths"]
             files = [self.path / PureWindowsPath(name).name for name in names]
         except (KeyError, TypeError):
-            raise InputError(f"{_METADATA} lists no files") from None
+            raise InputError(f"{METADATA} lists no files") from None
         present = [file for file in files if file.is_file()]
         if not present:
-            raise InputError(f"no file that {_METADATA} lists is there")
+            raise InputError(f"no file that {METADATA} lists is there")
         self._problems += [f"{file.name} is missing" for file in files if not file.is_file()]
         return present
 
@@ -92,16 +93,20 @@ class Recording:
             if magic.startswith(ROS1_MAGIC):
                 return Ros1File(plain)
             raise InputError("not a recording: give a rosbag2 folder, or an .mcap, .db3 or .bag file")
-        except (InputError, zstandard.ZstdError) as error:
+        except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
     def _unpacked(self, path: Path) -> Path:
         """A bag compressed by file cannot be read in place."""
-        plain = (
-            Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="beamtrack-"))) / path.stem
-        )
+        folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="beamtrack-"))
+        plain, room = Path(folder, path.stem), _USABLE_SHARE * shutil.disk_usage(folder).free
         with path.open("rb") as source, plain.open("wb") as target:
-            zstandard.ZstdDecompressor().copy_stream(source, target)
+            for piece in unpacked_pieces(source, "zstd", MAX_UNPACKED_BYTES - self._unpacked_bytes):
+                if target.tell() + len(piece) > room:
+                    raise InputError(
+                        f"unpacked, it would fill {tempfile.gettempdir()}: set TMPDIR to a larger disk"
+                    )
+                self._unpacked_bytes += target.write(piece)
         return plain
 
     def messages(self, channels: Collection[Channel]) -> Iterator[Stored]:
