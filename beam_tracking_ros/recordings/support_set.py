@@ -6,7 +6,7 @@ use the same set. On disk it is a model file without networks.
 
 import math
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,23 +14,21 @@ import numpy as np
 from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.recordings.adapting import adapted
 from beam_tracking_ros.recordings.drives import Drive
+from beam_tracking_ros.recordings.labelling import Labeller, is_sweep
 from beam_tracking_ros.recordings.spill import Spill
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.card import KnownSite
-from beam_tracking_ros.tracking.link import MAX_REPORTS
 from beam_tracking_ros.tracking.losses import best_of
 from beam_tracking_ros.tracking.model import Model
 from beam_tracking_ros.tracking.model_file import ModelFile
 from beam_tracking_ros.tracking.observation import Observation
 from beam_tracking_ros.tracking.relation import WINDOW
-from beam_tracking_ros.tracking.reports import merged_powers, nearest_frame
 from beam_tracking_ros.tracking.senses import Arrays
 
 MAX_BYTES = 200_000_000  # of the inputs; large ones get fewer shots
 APART = SECOND  # between two supports of one beam, or a waiting car would fill it with one picture
 FEWEST_BEAMS = 12  # with fewer, the vehicle has been in too few places to tell it from the background
-SWEPT_SHARE = 0.75
 LATE_FRAMES = 2  # that a sweep may arrive after its frame
 
 
@@ -42,12 +40,7 @@ class Example:
     window: list[Arrays]  # the views of the frames up to it
 
 
-@dataclass
-class _Recent:
-    """One link's latest frames, and the reports that may still belong to them."""
-
-    frames: deque[Observation] = field(default_factory=lambda: deque(maxlen=WINDOW + LATE_FRAMES))
-    reports: deque[Report] = field(default_factory=lambda: deque(maxlen=MAX_REPORTS))
+Window = list[Observation]  # a frame, last, and those before it; a drive's first stands in for earlier ones
 
 
 class SupportSet:
@@ -64,7 +57,8 @@ class SupportSet:
         self.site = Site()
         self.changes = 0  # counts up, so that a holder can tell when to adapt again
         self._by_beam: dict[int, deque[Example]] = {}
-        self._recent: dict[str, _Recent] = {}
+        self._labellers: dict[str, Labeller[Window]] = {}  # by link
+        self._windows: dict[str, Window] = {}  # each link's latest
 
     def __len__(self) -> int:
         return sum(map(len, self._by_beam.values()))
@@ -83,34 +77,25 @@ class SupportSet:
 
     def see(self, link: str, item: Observation | Report | None) -> None:
         """A link's next frame or report, in any interleaving; None when the link has ended."""
-        recent = self._recent.setdefault(link, _Recent())
+        labeller = self._labellers.setdefault(link, Labeller(LATE_FRAMES))
         if isinstance(item, Report):
             if len(item.powers) == self.size:
-                recent.reports.append(item)
-            return
-        frames = recent.frames
-        if frames and (item is None or item.drive != frames[-1].drive or item.stamp <= frames[-1].stamp):
-            for index in range(max(len(frames) - LATE_FRAMES, 0), len(frames)):
-                self._settle(recent, index)
-            frames.clear()
-        if item is None:
-            del self._recent[link]
-            return
-        frames.append(item)
-        if len(frames) > LATE_FRAMES:
-            self._settle(recent, len(frames) - 1 - LATE_FRAMES)
+                labeller.add_report(item)
+        elif item is None:
+            self._windows.pop(link, None)
+            self._add_sweeps(self._labellers.pop(link).end_drive())
+        else:
+            past = self._windows.get(link, [])
+            starts = not past or item.drive != past[-1].drive or item.stamp <= past[-1].stamp
+            self._windows[link] = window = [item] * self._window if starts else [*past[1:], item]
+            self._add_sweeps(labeller.add_frame(item.stamp, window, starts))
 
-    def _settle(self, recent: _Recent, index: int) -> None:
-        frames = list(recent.frames)
-        frame, stamps = frames[index], [each.stamp for each in frames]
-        own = [report for report in recent.reports if nearest_frame(stamps, report.stamp) == index]
-        later = [report for report in recent.reports if report.stamp > frame.stamp and report not in own]
-        recent.reports = deque(later, MAX_REPORTS)
-        powers = merged_powers(own, frame.stamp, self.size)
-        fits = all(view.shape == self.model.card.views.get(name) for name, view in frame.views.items())
-        if fits and np.isfinite(powers).mean() >= SWEPT_SHARE:
-            window = [frames[max(index - back, 0)].views for back in reversed(range(self._window))]
-            self._add(frame.site, Example(frame.stamp, frame.motion, powers, window))
+    def _add_sweeps(self, labelled: list[tuple[Window, np.ndarray]]) -> None:
+        for window, powers in labelled:
+            frame, shapes = window[-1], self.model.card.views
+            if is_sweep(powers) and all(view.shape == shapes.get(name) for name, view in frame.views.items()):
+                views = [each.views for each in window]
+                self._add(frame.site, Example(frame.stamp, frame.motion, powers, views))
 
     def _add(self, site: Site, example: Example) -> None:
         if KnownSite(name=self.site.name, base_station=self.site.base_station).matches(site) is False:
@@ -136,9 +121,8 @@ class SupportSet:
         shapes: dict[str, tuple[int, ...]] = {"powers": (count, self.size), "motion": (count, 7)}
         for name, shape in views.items():
             shapes |= {name: (count, self._window, *shape), f"has_{name}": (count, self._window)}
-        if {name: array.shape for name, array in arrays.items()} != shapes or (
-            best_of(arrays["powers"]) < 0
-        ).any():
+        found = {name: array.shape for name, array in arrays.items()}
+        if found != shapes or (best_of(arrays["powers"]) < 0).any():
             raise InputError(
                 f"{path} does not hold supports for the inputs and beams of {self.model.name}: "
                 "move it away, or set supports_file"

@@ -1,5 +1,6 @@
 """Recording only the labelled frames, in bounded space."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,8 @@ from synthetic import BEAMS, GRID, STEP, street_drive, street_site
 from beam_tracking_ros.api import fleet
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.fleet import outbox
+from beam_tracking_ros.nodes import labelled_recording
+from beam_tracking_ros.nodes.cues import Mark
 from beam_tracking_ros.nodes.handover import Delivery
 from beam_tracking_ros.nodes.labelled_recording import LabelledRecorder
 from beam_tracking_ros.recordings.drives import read_drives
@@ -18,8 +21,9 @@ from beam_tracking_ros.sensing.readings import Cloud, Report, StaticTransforms
 SITE = street_site(grid=GRID)
 
 
-def record(folder, readings, probing):
+def record(folder, readings, probing, first=()):
     recorder, fusion = LabelledRecorder(str(folder), 10**8, probing), Fusion(SITE)
+    recorder.add(Delivery("", item, 0) for item in first)
     for reading in readings:
         recorder.add(Delivery("", item, 0) for item in fusion.push(reading, reading.stamp))
     recorder.add(Delivery("", frame, 0) for frame in fusion.flush())
@@ -53,6 +57,15 @@ def test_without_probing_a_bare_label_is_enough_and_no_report_is_no_bag(tmp_path
     readings = [each for fix, report in frames for each in (fix, only(report, [report.powers.argmax()]))]
     (drive,) = record(tmp_path / "labelled", readings, probing=False)
     assert drive.best.tolist() == [report.powers.argmax() for _, report in frames]
+
+
+def test_a_replay_in_lockstep_waits_for_a_slow_disk(tmp_path, monkeypatch):
+    write = outbox.Outbox.write
+    monkeypatch.setattr(labelled_recording, "QUEUED_FRAMES", 1)
+    monkeypatch.setattr(outbox.Outbox, "write", lambda *entry: (time.sleep(0.005), write(*entry)))
+    readings = [reading for frame in street_drive(0, frames=30) for reading in frame]
+    (drive,) = record(tmp_path / "outbox", readings, probing=False, first=[Mark(rate=0, number=0)])
+    assert len(drive) == 30
 
 
 def test_a_full_folder_takes_no_more_and_loses_nothing_until_an_upload_makes_room(

@@ -1,0 +1,61 @@
+"""Gives a live stream's frames their reports, once a late one can no longer come."""
+
+from collections import deque
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from beam_tracking_ros.sensing.readings import Report
+from beam_tracking_ros.tracking.link import MAX_REPORTS
+from beam_tracking_ros.tracking.reports import merged_powers, nearest_frame
+
+SWEEP_SHARE = 0.75  # of the beams; real sweeps have holes
+
+F = TypeVar("F")
+
+
+def is_sweep(powers: np.ndarray) -> bool:
+    return bool(np.isfinite(powers).mean() >= SWEEP_SHARE)
+
+
+class Labeller(Generic[F]):
+    """One link's. A frame waits for `late_frames` more, and then comes out with its powers, if it has any."""
+
+    def __init__(self, late_frames: int) -> None:
+        self._late_frames = late_frames
+        self._frames: deque[tuple[int, F]] = deque()
+        self._reports: deque[Report] = deque(maxlen=MAX_REPORTS)
+        self._before: list[int] = []  # the stamp of the frame that left last, if it is of this drive
+
+    def add_report(self, report: Report) -> None:
+        self._reports.append(report)
+
+    def add_frame(self, stamp: int, frame: F, starts_drive: bool) -> list[tuple[F, np.ndarray]]:
+        ended = self.end_drive(stamp) if starts_drive else []
+        self._frames.append((stamp, frame))
+        return ended + self._settle(self._late_frames, None)
+
+    def end_drive(self, next_stamp: int | None = None) -> list[tuple[F, np.ndarray]]:
+        """Reports that are nearer to the next drive's first frame, at `next_stamp`, are kept for it."""
+        labelled = self._settle(0, next_stamp)
+        self._before = []
+        return labelled
+
+    def _settle(self, kept: int, next_stamp: int | None) -> list[tuple[F, np.ndarray]]:
+        labelled = []
+        while len(self._frames) > kept:
+            stamp, frame = self._frames.popleft()
+            if own := self._take_reports(stamp, self._frames[0][0] if self._frames else next_stamp):
+                size = len(own[-1].powers)
+                fitting = [report for report in own if len(report.powers) == size]
+                labelled.append((frame, merged_powers(fitting, stamp, size)))
+        return labelled
+
+    def _take_reports(self, stamp: int, following: int | None) -> list[Report]:
+        """The reports of the frame at `stamp`. Those of earlier frames have come too late, and go."""
+        after = [following] if following is not None and following > stamp else []
+        stamps, place = [*self._before, stamp, *after], len(self._before)
+        own = [each for each in self._reports if nearest_frame(stamps, each.stamp) == place]
+        later = [each for each in self._reports if each.stamp > stamp and each not in own]
+        self._reports, self._before = deque(later, MAX_REPORTS), [stamp]
+        return own
