@@ -23,13 +23,16 @@ _HOMES = {
     "load_model": "tracking.model",
     "Policy": "tracking.policy",
     "Impairments": "evaluation.replay",
+    "Airtime": "evaluation.metrics",
     "Site": "sensing.site",
     "InputError": "common.errors",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "fleet"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "fleet":  # a group, as on the command line: it has a `train` of its own
+        return importlib.import_module(f"{__name__}.fleet")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"beam_tracking_ros.{_HOMES[name]}"), name)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from beam_tracking_ros.api.options import Drives, PathLike, as_model, as_site
+from beam_tracking_ros.api.options import Drives, PathLike, as_model, as_site, as_topics
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import check_writable
 from beam_tracking_ros.evaluation.replay import codebook_of
@@ -35,9 +35,8 @@ def adapt(
         raise InputError("the model 'none' has nothing to adapt: give a trained model, such as roadside")
     if shots is not None and shots < 1:
         raise InputError("--shots must be 1 or more")
-    everything = read_drives(
-        bag, model.card.views, as_site(site), model.card.site, topics, selection.may_need
-    )
+    topics, site = as_topics(site, topics), as_site(site)
+    everything = read_drives(bag, model.card.views, site, model.card.site, topics, selection.may_need)
     chosen = selection.for_learning(everything)
     adapted(model, chosen, codebook_of(chosen[0], model), shots).write(Path(out), overwrite)
     return Path(out)

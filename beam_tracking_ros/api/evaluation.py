@@ -1,6 +1,7 @@
 """`evaluate`."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,8 +21,8 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import whole_output
 from beam_tracking_ros.evaluation.comparison import Comparison
 from beam_tracking_ros.evaluation.custom import CustomModel
-from beam_tracking_ros.evaluation.metrics import Airtime, Scores, true_best
-from beam_tracking_ros.evaluation.replay import Impairments, ModelSystem, Run, System
+from beam_tracking_ros.evaluation.metrics import Airtime, Scores, is_scorable
+from beam_tracking_ros.evaluation.replay import Impairments, ModelSystem, Run, System, read_for
 from beam_tracking_ros.recordings.drives import Drive, read_drives
 from beam_tracking_ros.recordings.splits import Selection, episode_of, in_parts, unlearnt
 from beam_tracking_ros.sensing.site import Site
@@ -39,7 +40,7 @@ class Evaluation:
 
     results: dict[str, Any]
     comparison: Comparison
-    systems: list[System]
+    systems: Sequence[System]
     runs: dict[str, list[Run]]
 
     def scores(self, name: str | None = None) -> Scores:
@@ -56,25 +57,28 @@ class Evaluation:
         provenance = {
             each.name: each.model.describe() for each in self.systems if isinstance(each, ModelSystem)
         }
+        codebook = self.comparison.codebook
         with whole_output(Path(path), overwrite) as draft:
-            page = report_page(
-                self.results, self.runs, self.comparison.codebook, self.probe_curves, provenance
-            )
+            page = report_page(self.results, self.runs, codebook, self.probe_curves, provenance)
             draft.write_text(page, encoding="utf-8")
 
     def write_plot(self, path: PathLike, overwrite: bool = False) -> None:
         """Loss against probes, for the models and the closed-loop baselines."""
         from beam_tracking_ros.evaluation.plots import loss_against_probes
 
-        if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise InputError(f"{path}: name the plot .png, .svg or .pdf")
+        check_plot_name(path)
         with whole_output(Path(path), overwrite) as draft:
             loss_against_probes(self.probe_curves).savefig(draft, dpi=150)
 
 
+def check_plot_name(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"{path}: name the plot .png, .svg or .pdf")
+
+
 def evaluate(
     bags: Bags,
-    model: Candidate | list[Candidate],
+    model: Candidate | Sequence[Candidate],
     feedback: str | Policy = "best",
     *,
     drives: Drives = None,
@@ -85,34 +89,30 @@ def evaluate(
     airtime: Airtime | None = None,
 ) -> Evaluation:
     """Score one or several models beside the baselines, on drives that none of them learnt from."""
-    policy, selection = as_policy(feedback), Selection.parse(drives, fold)
-    systems: list[System] = []
-    views: set[str] = set()
-    learnt: list[tuple[str, int, int]] = []
-    for each in model if isinstance(model, list) else [model]:
-        system = each if isinstance(each, CustomModel) else ModelSystem(as_model(each))
-        about = system if isinstance(system, CustomModel) else system.model.card
-        systems.append(system)
-        views.update(about.views)
-        learnt += about.learnt_from
-    if len({system.name for system in systems}) < len(systems):
-        raise InputError("two of the models have the same name: give each once")
-    first = next((each.model for each in systems if isinstance(each, ModelSystem)), as_model(UNTRAINED))
-    topics, site = as_topics(site, topics), as_site(site)
-    everything = [
-        drive
-        for path in bag_paths(bags)
-        for drive in read_drives(path, views, site, first.card.site, topics, selection.may_need)
-    ]
+    paths, policy, selection = bag_paths(bags), as_policy(feedback), Selection.parse(drives, fold)
+    topics, site, systems = as_topics(site, topics), as_site(site), _systems(model)
+    models = [each.model for each in systems if isinstance(each, ModelSystem)]
+    customs = [each for each in systems if isinstance(each, CustomModel)]
+    first = models[0] if models else as_model(UNTRAINED)
+    # A model's grid and base station fill in what a bag leaves unsaid, so only equal ones can share frames.
+    apart = [each for each in models if each.card.site != first.card.site]
+    views = {view for each in models if each not in apart for view in each.card.views}
+    views |= {view for each in customs for view in each.views}
+    learnt = [span for each in models for span in each.card.learnt_from]
+    learnt += [span for each in customs for span in each.learnt_from]
+    everything = []
+    for path in paths:
+        everything += read_drives(path, views, site, first.card.site, topics, selection.may_need)
     scored, others, left_out = _choose(everything, selection, learnt)
     step, *other_steps = (system.step(scored) for system in systems)
     if any(abs(other / step - 1) > 0.2 for other in other_steps):
         raise InputError("these models have different steps, so their horizons differ: evaluate them apart")
     comparison = Comparison(first, step, scored, others, impairments or Impairments(), airtime or Airtime())
+    comparison.own_drives = {each.name: read_for(each, scored, site, topics) for each in apart}
     runs = {system.name: comparison.run(system, policy) for system in systems}
     scores = {name: comparison.score(own, policy) for name, own in runs.items()}
     results = {
-        "bags": [str(path) for path in bag_paths(bags)],
+        "bags": [str(path) for path in paths],
         "simulated": any(drive.site.simulated for drive in scored),
         "feedback": policy.feedback,
         "step": step,
@@ -124,6 +124,16 @@ def evaluate(
         "baselines": comparison.baselines(policy, scores[systems[0].name]["link"]["probes_per_frame"]),
     }
     return Evaluation(results, comparison, systems, runs)
+
+
+def _systems(model: Candidate | Sequence[Candidate]) -> list[ModelSystem | CustomModel]:
+    given = [model] if isinstance(model, Candidate) else model
+    systems = [each if isinstance(each, CustomModel) else ModelSystem(as_model(each)) for each in given]
+    if not systems:
+        raise InputError("no model was given")
+    if len({system.name for system in systems}) < len(systems):
+        raise InputError("two of the models have the same name: give each once")
+    return systems
 
 
 def _choose(
@@ -142,8 +152,10 @@ def _choose(
         )
     if left_out := len(chosen) - len(scored):
         logger.warning("Left out %d of %d drives, because the model learnt from them", left_out, len(chosen))
-    scored = [drive for drive in scored if drive.powers.size and (true_best(drive) >= 0).any()]
+    scored = [drive for drive in scored if is_scorable(drive)]
     if not scored:
         raise InputError(f"{chosen[0].bag} has no sweeps or labels to score against: use `predict` for it")
+    if len(sizes := {drive.powers.shape[1] for drive in scored}) > 1:
+        raise InputError(f"these bags have codebooks of {sorted(sizes)} beams: evaluate them apart")
     episodes = set(map(episode_of, scored))
     return scored, [drive for drive in everything if episode_of(drive) not in episodes], left_out

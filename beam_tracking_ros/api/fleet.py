@@ -1,20 +1,24 @@
-"""`fleet keygen`, `publish`, `rollback`, `pull`, `status` and `upload`. None of them needs torch."""
+"""The `fleet` commands. Only `train` needs torch."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from beam_tracking_ros.api.fleet_training import train
 from beam_tracking_ros.api.options import Bags, PathLike, as_model, bag_paths
+from beam_tracking_ros.common.defaults import DEFAULT_CHANNEL
 from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_MODEL_BYTES
 from beam_tracking_ros.common.outputs import whole_output
 from beam_tracking_ros.fleet.bags import Upload, find_bags, stored_bags, upload_bag
-from beam_tracking_ros.fleet.channels import DEFAULT_CHANNEL, Channel, runnable
+from beam_tracking_ros.fleet.channels import Channel, runnable
 from beam_tracking_ros.fleet.edge import Edge
 from beam_tracking_ros.fleet.keys import PrivateKey, PublicKey, generate_keys
 from beam_tracking_ros.fleet.pointers import Pointer
 from beam_tracking_ros.fleet.store import Store, StoreError
 from beam_tracking_ros.tracking.model_file import ModelFile
+
+__all__ = ["keygen", "publish", "pull", "rollback", "status", "train", "upload", "uploads"]
 
 
 def keygen(key: PathLike) -> Path:

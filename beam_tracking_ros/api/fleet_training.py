@@ -1,35 +1,27 @@
 """`fleet train`: learn from the store's drives, compare with the current model, publish if no worse."""
 
-import fcntl
 import json
-import logging
 import math
 import os
-from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from beam_tracking_ros.api.options import PathLike, as_policy
+from beam_tracking_ros.api.options import PathLike, as_policy, as_topics
 from beam_tracking_ros.api.training import training_settings
+from beam_tracking_ros.common.defaults import DEFAULT_CHANNEL
 from beam_tracking_ros.common.errors import InputError, require
 from beam_tracking_ros.common.outputs import check_writable, whole_output
 from beam_tracking_ros.common.yaml_files import read_yaml
-from beam_tracking_ros.fleet.bags import download_bag, stored_bags
-from beam_tracking_ros.fleet.channels import DEFAULT_CHANNEL, Channel, runnable
+from beam_tracking_ros.fleet.bags import stored_bags
+from beam_tracking_ros.fleet.channels import Channel, runnable
 from beam_tracking_ros.fleet.gate import compare, split_sites
 from beam_tracking_ros.fleet.keys import PrivateKey
 from beam_tracking_ros.fleet.pointers import Pointer
-from beam_tracking_ros.fleet.store import Store, StoreError, digest, explained
+from beam_tracking_ros.fleet.store import Store, digest, explained
 from beam_tracking_ros.learning.settings import TrainingSettings
-from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.recordings import topics
-from beam_tracking_ros.recordings.drives import Drive
-from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.model import Model
-
-logger = logging.getLogger(__name__)
 
 PER_RUN = {"seed", "steps", "learning_rate", "patience"}  # never inherited from the current model
 
@@ -60,6 +52,7 @@ def train(
     cache: PathLike | None = None,
     config: PathLike | None = None,
     site: PathLike | Site | None = None,
+    topics: dict[str, str] | None = None,
     **settings: Any,
 ) -> Outcome | None:
     """Run again after an interruption, and it resumes. Under torchrun only the first worker gets a result.
@@ -67,6 +60,7 @@ def train(
     `out` gets the candidate whether or not it is published. `settings` are fields of `TrainingSettings`.
     """
     policy, given = as_policy(feedback), training_settings(config, site=site, **settings)
+    topics = as_topics(site, topics)
     stated = {"site", *((config and read_yaml(Path(config))) or ())}
     stated |= {name for name, value in settings.items() if value is not None}
     if policy.mode == "adaptive":
@@ -77,6 +71,7 @@ def train(
         check_writable(Path(out), overwrite)
     opened = Store(store).check()
     require("torch", "train")
+    from beam_tracking_ros.api.fleet_drives import read_store
     from beam_tracking_ros.learning.training import train_model
     from beam_tracking_ros.learning.workers import joined_workers
 
@@ -93,11 +88,12 @@ def train(
         if from_current and current is None:
             raise InputError(f"the channel '{channel}' has no model to go on from: leave out --from-current")
         chosen = _inheriting(given, stated, current)
-        job = digest(json.dumps([plan.bags, chosen.model_dump(mode="json"), from_current]).encode())
+        job = digest(json.dumps([plan.bags, chosen.model_dump(mode="json"), topics, from_current]).encode())
         if current and current.card.training.get("fleet_job") == job:
             checkpoint.unlink(missing_ok=True)
             return Outcome(None, None) if workers.leads else None
-        learning, trials = split_sites(_read_store(opened, plan.bags, folder, chosen, current), current)
+        drives = read_store(opened, plan.bags, folder, chosen, topics, current)
+        learning, trials = split_sites(drives, current)
         if current and not any(trials.values()):
             raise InputError(f"{opened.name} has too few sweeps to compare models on: upload more drives")
         start = current.file if current and from_current else None
@@ -107,7 +103,8 @@ def train(
 
     if (latest := _current(target)) != plan.current:  # somebody published meanwhile
         current = runnable(*latest) if latest else None
-    comparison = compare(Model(candidate, "the candidate"), current, trials, policy, tolerance, chosen.site)
+    contender = Model(candidate, "the candidate")
+    comparison = compare(contender, current, trials, policy, tolerance, chosen.site, topics)
     training = candidate.card.training | {"fleet_job": job, "comparison": comparison}
     candidate = replace(candidate, card=candidate.card.model_copy(update={"training": training}))
     published = target.publish(candidate.to_bytes(), signer) if comparison["no_worse"] else None
@@ -155,63 +152,3 @@ def _inheriting(given: TrainingSettings, stated: set[str], current: Model | None
     earlier = current.card.training.get("settings", {})
     inherited = set(TrainingSettings.model_fields) - stated - PER_RUN
     return training_settings(**dict(given) | {name: earlier[name] for name in inherited & set(earlier)})
-
-
-def _read_store(
-    store: Store, bags: list[str], folder: Path, settings: TrainingSettings, current: Model | None
-) -> list[Drive]:
-    """The labelled drives, each once. One vehicle's bad bag must not stop the fleet's training."""
-    from beam_tracking_ros.learning.survey import read_training_drives
-
-    drives: dict[str, Drive] = {}
-    shared = current.card.site if current else Site()
-    for identity in bags:
-        try:
-            with (folder / "download.lock").open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)  # a machine's workers share the folder
-                path = download_bag(store, identity, folder)
-            site = settings.site.over(_unstated(path, shared))
-            read = read_training_drives(path, settings.model_copy(update={"site": site}))
-        except StoreError:
-            raise
-        except InputError as error:
-            logger.warning("Left out the bag %s: %s", identity[:16], error)
-            continue
-        shared = shared.over(read[0].site)
-        for drive in read:
-            if (drive.best >= 0).any():
-                drives.setdefault(digest(drive.stamps.tobytes() + drive.powers.tobytes()), drive)
-    if not drives:
-        raise InputError(f"{store.name} holds no measured powers: record with feedback:=sweep, and upload")
-    return _of_one_codebook(list(drives.values()), current)
-
-
-def _unstated(path: Path, shared: Site) -> Site:
-    """The part of `shared` that a bag is silent on. Else each bag would get a guess of its own."""
-    with Bag(path) as bag:
-        stated = next((site for site, _ in bag.readings([topics.SITE]) if isinstance(site, Site)), Site())
-        placed = stated.base_station is not None or topics.BASE_STATION in bag.topics
-    return Site(
-        base_station=None if placed else shared.base_station, grid=None if stated.grid else shared.grid
-    )
-
-
-def _of_one_codebook(drives: list[Drive], current: Model | None) -> list[Drive]:
-    """The drives with the current model's codebook; without one, with the commonest."""
-
-    def codebook(drive: Drive) -> Codebook:
-        return drive.site.codebook or Codebook(beams=max(drive.powers.shape[1], 2))
-
-    wanted = (current and current.card.codebook) or Counter(map(codebook, drives)).most_common(1)[0][0]
-    kept = [
-        drive
-        for drive in drives
-        if drive.powers.shape[1] == wanted.size and wanted.same_beams(drive.site.codebook or wanted)
-    ]
-    if not kept:
-        raise InputError(
-            f"no stored drive has the channel's {wanted.size} beams: train for another --channel"
-        )
-    if len(kept) < len(drives):
-        logger.warning("Left out %d drives of another codebook", len(drives) - len(kept))
-    return kept

@@ -37,7 +37,7 @@ def as_site(site: PathLike | Site | None) -> Site:
     return parameters_from({"params": str(site)}).full_site()
 
 
-def as_topics(site: PathLike | Site | None, topics: dict[str, str] | None) -> dict[str, str]:
+def as_topics(site: PathLike | Site | None, topics: dict[str, str] | None = None) -> dict[str, str]:
     """`topics`, over those of a parameter file."""
     filed = {} if site is None or isinstance(site, Site) else parameters_from({"params": str(site)}).topics
     return filed | (topics or {})

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from beam_tracking_ros.api.options import Bags, Drives, as_policy, bag_paths
+from beam_tracking_ros.api.options import Bags, Drives, PathLike, as_policy, as_site, as_topics, bag_paths
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.evaluation.custom import CustomModel, Examples, Inputs, make_examples
+from beam_tracking_ros.evaluation.custom import HISTORY, CustomModel, Examples, Inputs, make_examples
 from beam_tracking_ros.recordings.corpus import common_codebook
 from beam_tracking_ros.recordings.drives import read_drives
 from beam_tracking_ros.recordings.splits import Selection
+from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.views import VIEWS
 
 
@@ -16,16 +17,20 @@ def examples(
     bags: Bags,
     feedback: str = "best",
     *,
-    history: int = 4,
+    history: int = HISTORY,
     views: Sequence[str] = (),
     drives: Drives = None,
     fold: str | None = None,
+    site: PathLike | Site | None = None,
+    topics: dict[str, str] | None = None,
 ) -> Examples:
     """Every frame outside the test fold, in memory. Under probing the history holds whole sweeps."""
     if unknown := set(views) - set(VIEWS):
         raise InputError(f"there is no view '{unknown.pop()}': choose from {', '.join(VIEWS)}")
-    selection = Selection.parse(drives, fold)
-    everything = [d for path in bag_paths(bags) for d in read_drives(path, views, wanted=selection.may_need)]
+    selection, topics, site = Selection.parse(drives, fold), as_topics(site, topics), as_site(site)
+    everything = []
+    for path in bag_paths(bags):
+        everything += read_drives(path, views, site, None, topics, selection.may_need)
     chosen = selection.for_learning(everything)
     common_codebook(chosen)
     return make_examples(chosen, as_policy(feedback), history, views)

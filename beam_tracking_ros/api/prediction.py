@@ -61,12 +61,12 @@ def predict(
     feedback: str | Policy,
     out: PathLike,
     *,
-    horizons: int = HORIZONS,
+    horizons: int | None = None,
     overwrite: bool = False,
     **choice: Any,
 ) -> Path:
-    """Write a CSV row for each frame and each of the first `horizons`. `choice` is as for `forecasts`."""
-    if not 1 <= horizons <= HORIZONS:
+    """Write a CSV row for each frame and horizon, or the first `horizons`. `choice` is as for `forecasts`."""
+    if horizons is not None and not 1 <= horizons <= HORIZONS:
         raise InputError(f"--horizons must be from 1 to {HORIZONS}")
     with whole_output(Path(out), overwrite) as draft, draft.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_tracking_ros.api.options import PathLike, as_model, as_site
+from beam_tracking_ros.api.options import PathLike, as_model, as_site, as_topics
 from beam_tracking_ros.api.prediction import forecasts
+from beam_tracking_ros.common.defaults import DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import check_writable, whole_output
 from beam_tracking_ros.evaluation.animation import Animation, Choice
@@ -16,8 +17,8 @@ from beam_tracking_ros.evaluation.comparison import Comparison
 from beam_tracking_ros.evaluation.metrics import GOOD_LOSS, mean, true_losses
 from beam_tracking_ros.evaluation.replay import ModelSystem, codebook_of
 from beam_tracking_ros.nodes.graph import plan
-from beam_tracking_ros.nodes.messages import read_results
 from beam_tracking_ros.nodes.parameters import parameters_from
+from beam_tracking_ros.nodes.recorded_results import read_results
 from beam_tracking_ros.nodes.supervisor import run_processes
 from beam_tracking_ros.nodes.transport import local_environment
 from beam_tracking_ros.recordings.drives import Drive, fused, read_drives
@@ -25,7 +26,7 @@ from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.card import DEFAULT_MODEL
+from beam_tracking_ros.tracking.link import Forecast
 from beam_tracking_ros.tracking.model import Model
 from beam_tracking_ros.tracking.policy import Policy
 
@@ -104,26 +105,22 @@ def animate(
 ) -> Path:
     """Write a GIF of one drive, by default the longest, as a model tracks it. It needs no ROS."""
     check_writable(Path(out), overwrite)
-    model, site = as_model(model), as_site(site)
+    model, topics, site = as_model(model), as_topics(site, topics), as_site(site)
     drives = read_drives(bag, (), site, model.card.site, topics)
     chosen = max((each for each in drives if drive in (None, each.number)), key=len, default=None)
     if chosen is None:
-        raise InputError(
-            f"{bag} has no drive {drive}: they run from {drives[0].number} to {drives[-1].number}"
-        )
-    choices = {
-        forecast.stamp: Choice(
-            int(forecast.beams[0, 0]) if served is None else served, np.flatnonzero(forecast.probes)
-        )
-        for forecast, served in forecasts(
-            bag, model, feedback, drives=[chosen.number], site=site, topics=topics
-        )
-    }
+        first, last = drives[0].number, drives[-1].number
+        raise InputError(f"{bag} has no drive {drive}: they run from {first} to {last}")
+    tracked = forecasts(bag, model, feedback, drives=[chosen.number], site=site, topics=topics)
+    by_stamp = {forecast.stamp: _choice(forecast, served) for forecast, served in tracked}
+    choices = [by_stamp[stamp] for stamp in chosen.stamps.tolist()]
     with whole_output(Path(out), overwrite) as draft:
-        _draw(
-            chosen, [choices[stamp] for stamp in chosen.stamps.tolist()], model, draft, feedback, site, topics
-        )
+        _draw(chosen, choices, model, draft, feedback, site, topics)
     return Path(out)
+
+
+def _choice(forecast: Forecast, served: int | None) -> Choice:
+    return Choice(int(forecast.beams[0, 0]) if served is None else served, np.flatnonzero(forecast.probes))
 
 
 def _draw(
@@ -140,29 +137,23 @@ def _draw(
     title = f"A {kind} drive: model {Path(model.name).name}, feedback {feedback}"
     animation = Animation(drive, choices, codebook, model.senser(drive.site, codebook).array_yaw, title)
     with Bag(drive.bag, topics) as bag:
-        animation.write(
-            out, (each for each in fused(bag, Fusion(site, model.card.site)) if isinstance(each, Frame))
-        )
+        events = fused(bag, Fusion(site, model.card.site))
+        animation.write(out, (each for each in events if isinstance(each, Frame)))
 
 
 def _outcome(drives: Sequence[Drive], by_drive: Sequence[Sequence[Choice]]) -> Outcome:
-    losses = np.concatenate(
-        [
-            true_losses(drive)[np.arange(len(drive)), [choice.served for choice in choices]][1:]
-            for drive, choices in zip(drives, by_drive, strict=True)
-        ]
-    )
-    probes = [len(choice.probes) for choices in by_drive for choice in choices[1:]]
-    return Outcome(
-        mean(losses), mean((losses[np.isfinite(losses)] <= GOOD_LOSS) * 1.0), float(np.mean(probes))
-    )
+    by_frame, probes = [], []
+    for drive, choices in zip(drives, by_drive, strict=True):
+        by_frame.append(true_losses(drive)[np.arange(len(drive)), [choice.served for choice in choices]][1:])
+        probes += [len(choice.probes) for choice in choices[1:]]
+    losses = np.concatenate(by_frame)
+    good = losses[np.isfinite(losses)] <= GOOD_LOSS
+    return Outcome(mean(losses), mean(good * 1.0), float(np.mean(probes)))
 
 
 def _baselines(drives: Sequence[Drive], model: Model) -> dict[str, Outcome]:
-    scores = Comparison(model, ModelSystem(model).step(drives), drives).baselines(Policy())
-    return {
-        name: Outcome(
-            each["horizons"][0]["loss_db"], each["link"]["within_1_db"], each["link"]["probes_per_frame"]
-        )
-        for name, each in scores.items()
-    }
+    comparison, outcomes = Comparison(model, ModelSystem(model).step(drives), drives), {}
+    for name, scores in comparison.baselines(Policy()).items():
+        now, link = scores["horizons"][0], scores["link"]
+        outcomes[name] = Outcome(now["loss_db"], link["within_1_db"], link["probes_per_frame"])
+    return outcomes

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from beam_tracking_ros.common.errors import InputError
+
 Bag = Annotated[Path, typer.Argument(help="A bag: a ROS 2 folder, an MCAP or db3 file, or a ROS 1 bag.")]
 Bags = Annotated[list[Path], typer.Argument(metavar="BAG...", help="One or more bags.")]
 MODEL_HELP = "A model file, a shipped model (canyon, roundabout, roadside), or none."
@@ -18,11 +20,24 @@ ToleratedLoss = Annotated[
 ProbeBudget = Annotated[float | None, typer.Option(help="adaptive: mean probes a frame to spend.")]
 Drives = Annotated[str | None, typer.Option(help="Only these drives, such as 1,2,5-9.")]
 Fold = Annotated[str | None, typer.Option(metavar="I/N", help="Episodes numbered I modulo N are the test.")]
-Params = Annotated[
-    Path | None, typer.Option(help="A parameter file whose `site` section overrides the bag's.")
-]
+Params = Annotated[Path | None, typer.Option(help="A parameter file: its `site` and `topics` apply.")]
+Config = Annotated[Path | None, typer.Option(help="A YAML file of training settings.")]
+Steps = Annotated[int | None, typer.Option(help="Most gradient steps of each stage.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Topics = Annotated[
     list[str] | None,
     typer.Option(metavar="INPUT=TOPIC", help="The bag's topic for an input: lidar/points=/os1/points."),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")]
+
+
+def chosen_topics(options: list[str] | None) -> dict[str, str]:
+    """{input: the bag's topic} from options like lidar/points=/os1/points."""
+    chosen: dict[str, str] = {}
+    for option in options or ():
+        name, equals, topic = (part.strip() for part in option.replace(":=", "=").partition("="))
+        if not equals:
+            raise InputError(f"--topic {option}: write INPUT=TOPIC, as in lidar/points=/os1/points")
+        if chosen.setdefault(name.strip("/"), topic) != topic:
+            raise InputError(f"--topic {name} is given twice: keep one")
+    return chosen

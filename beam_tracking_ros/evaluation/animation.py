@@ -128,12 +128,10 @@ class Animation:
     def _lay_out_chart(self, chart: Axes) -> None:
         drive, ranks = self.drive, self.codebook.ranks
         self._times = (drive.stamps - drive.stamps[0]) / SECOND
-        self._losses = (
-            losses_of(drive.powers) if drive.powers.size else np.full((len(drive), len(ranks)), np.nan)
-        )
-        by_rank = self._losses[:, np.argsort(ranks, kind="stable")].reshape(
-            len(drive), self.codebook.beams, -1
-        )
+        unknown = np.full((len(drive), len(ranks)), np.nan)
+        self._losses = losses_of(drive.powers) if drive.powers.size else unknown
+        in_order = self._losses[:, np.argsort(ranks, kind="stable")]
+        by_rank = in_order.reshape(len(drive), self.codebook.beams, -1)
         reach = min(SHOWN_LOSS, np.fmax(np.fmax.reduce(self._losses, axis=None), 1))
         shade = -np.nan_to_num(np.fmin.reduce(by_rank, axis=2), nan=reach).T
         chart.pcolormesh(

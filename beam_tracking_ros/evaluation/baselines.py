@@ -12,7 +12,7 @@ from beam_tracking_ros.recordings.drives import Drive
 from beam_tracking_ros.tracking import senses as cue
 from beam_tracking_ros.tracking.card import HORIZONS
 from beam_tracking_ros.tracking.geometry import path_ahead
-from beam_tracking_ros.tracking.losses import assumed_loss_table, best_of
+from beam_tracking_ros.tracking.losses import best_of
 from beam_tracking_ros.tracking.model import Model
 from beam_tracking_ros.tracking.monitor import Health
 from beam_tracking_ros.tracking.policy import Policy
@@ -85,7 +85,6 @@ class PredictorSystem:
     make: Callable[[Codebook, Senser, Drive], Predictor]
     model: Model
     seconds: float
-    likeliest: bool = True  # probe the likeliest beams, not those that lower the expected loss most
     sweep_period: int = 0
 
     def step(self, drives: Sequence[Drive]) -> float:
@@ -95,9 +94,7 @@ class PredictorSystem:
         codebook = codebook_of(drive, self.model)
         senser = self.model.senser(drive.site, codebook, step)
         senser.site_map = senser.encoder = None
-        table = (
-            1 - np.eye(codebook.size, dtype=np.float32) if self.likeliest else assumed_loss_table(codebook)
-        )
+        table = 1 - np.eye(codebook.size, dtype=np.float32)  # every miss costs alike: probe the likeliest
         kind = PeriodicSweeps if self.sweep_period else Tracker
         tracker = kind(self.make(codebook, senser, drive), table, step, policy, normal_contradictions=1.0)
         if isinstance(tracker, PeriodicSweeps):

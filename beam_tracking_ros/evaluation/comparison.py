@@ -22,6 +22,7 @@ from beam_tracking_ros.tracking.senses import Senser
 REPEAT_LAST, NEAREST_POSITION = "repeat-last-beam", "nearest-position"
 PERIODIC_SWEEP, NEIGHBOURS, ALPHA_BETA = "periodic-sweep", "neighbours", "alpha-beta"
 CURVE_PROBES = (1, 2, 3, 5, 8)
+CURVE_TOLERANCES = (4, 1, 0.25, 0.05)  # times the default
 POSITION_FOLDS = 5
 
 
@@ -35,13 +36,15 @@ class Comparison:
     others: Sequence[Drive] = ()
     impairments: Impairments = field(default_factory=Impairments)
     airtime: Airtime = field(default_factory=Airtime)
+    own_drives: dict[str, list[Drive]] = field(default_factory=dict)  # `drives`, as read for these systems
 
     def __post_init__(self) -> None:
         self.codebook = codebook_of(self.drives[0], self.model)
         self.score = Scorer(self.drives, self.codebook, self.step, self.airtime)
 
     def run(self, system: System, policy: Policy, drives: Sequence[Drive] | None = None) -> list[Run]:
-        return replay(system, self.drives if drives is None else drives, policy, self.impairments)
+        drives = self.own_drives.get(system.name, self.drives) if drives is None else drives
+        return replay(system, drives, policy, self.impairments)
 
     def baselines(self, policy: Policy, probes: float | None = None) -> dict[str, Scores]:
         """Those that suit the feedback. Under probing they get at least `probes` a frame, like the model."""
@@ -72,13 +75,10 @@ class Comparison:
                 curves.setdefault(system.name, []).append(self.score(self.run(system, policy), policy))
             for name, scores in self.probing_baselines(count).items():
                 curves.setdefault(name, []).append(scores)
+        adaptive = [Policy(tolerated_loss=Policy().tolerated_loss * scale) for scale in CURVE_TOLERANCES]
         for system in systems:
-            policies = [
-                Policy(tolerated_loss=Policy().tolerated_loss * scale) for scale in (4, 1, 0.25, 0.05)
-            ]
-            curves[f"{system.name}, adaptive"] = [
-                self.score(self.run(system, each), each) for each in policies
-            ]
+            scored = [self.score(self.run(system, each), each) for each in adaptive]
+            curves[f"{system.name}, adaptive"] = scored
         points = {
             name: [(each["link"]["probes_per_frame"], each["horizons"][0]["loss_db"]) for each in curve]
             for name, curve in curves.items()

@@ -19,6 +19,8 @@ from beam_tracking_ros.tracking.predictor import softmax
 from beam_tracking_ros.tracking.senses import Arrays, Senser
 from beam_tracking_ros.tracking.tracker import Tracker, allowed_feedback
 
+HISTORY = 4  # frames of past powers
+
 
 class Inputs(NamedTuple):
     """What is known at n frames. float32, with NaN for anything unknown."""
@@ -68,7 +70,7 @@ class CustomModel:
 
     name: str
     forecast: Callable[[Inputs], Any]
-    history: int = 4
+    history: int = HISTORY
     views: Sequence[str] = ()
     learnt_from: Sequence[tuple[str, int, int]] = ()  # from `Examples`; such drives are not scored
     _shapes: dict[str, tuple[int, ...]] = field(default_factory=dict, init=False)
@@ -86,10 +88,8 @@ class CustomModel:
             views = stack_views([drive.views(index) for drive, index in frames], self._shapes, self.name)
             return {"cues": senser(motion, elapsed, {})["cues"], "motion": motion, **views}
 
-        predictor = _Windowed(self, codebook.size)
-        return sense, Tracker(
-            predictor, assumed_loss_table(codebook), step, policy, normal_contradictions=1.0
-        )
+        predictor, table = _Windowed(self, codebook.size), assumed_loss_table(codebook)
+        return sense, Tracker(predictor, table, step, policy, normal_contradictions=1.0)
 
 
 @dataclass

@@ -19,6 +19,7 @@ from beam_tracking_ros.tracking.policy import Policy
 GOOD_LOSS, OUTAGE_LOSS = 1.0, 3.0  # dB
 DBA_REACH = 5  # beams
 RESAMPLES = 1000
+_SCORED = ("beams", "served", "probes", "opening", "covered", "confidence", "doubted", "blocked")  # of a Run
 
 Scores = dict[str, Any]
 
@@ -40,6 +41,10 @@ def true_losses(drive: Drive) -> np.ndarray:
 def true_best(drive: Drive) -> np.ndarray:
     """(frames,) -1 where only a few probes were recorded, since the best may not be among them."""
     return np.where(drive.swept | drive.bare_labels, drive.best, -1)
+
+
+def is_scorable(drive: Drive) -> bool:
+    return bool(drive.powers.size and (true_best(drive) >= 0).any())
 
 
 def served_losses(run: Run) -> np.ndarray:
@@ -84,19 +89,7 @@ class Scorer:
 
     def __call__(self, runs: Sequence[Run], policy: Policy, first_frames: bool | None = None) -> Scores:
         """`runs` follow the drives' order. A drive's first frame counts only without feedback."""
-        joined = {
-            name: np.concatenate([getattr(run, name) for run in runs])
-            for name in (
-                "beams",
-                "served",
-                "probes",
-                "opening",
-                "covered",
-                "confidence",
-                "doubted",
-                "blocked",
-            )
-        }
+        joined = {name: np.concatenate([getattr(run, name) for run in runs]) for name in _SCORED}
         counted = ~self._first | (policy.mode == "none" if first_frames is None else first_frames)
         horizons = [self._horizon(horizon, joined, counted) for horizon in range(HORIZONS)]
         return {

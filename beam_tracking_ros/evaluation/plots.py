@@ -7,18 +7,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from beam_tracking_ros.evaluation.metrics import Scores, served_losses, true_losses
+from beam_tracking_ros.evaluation import comparison
+from beam_tracking_ros.evaluation.metrics import OUTAGE_LOSS, Scores, served_losses, true_losses
 from beam_tracking_ros.evaluation.replay import Run
 from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.sensing.readings import SECOND
 from beam_tracking_ros.tracking.predictor import rank_order
 
 SMALLEST_LOSS = 1e-3  # dB; the floor of logarithmic axes
 BASELINE_STYLES = {
-    "repeat-last-beam": ("#444444", "s"),
-    "nearest-position": ("#999999", "^"),
-    "periodic-sweep": ("#8c564b", "v"),
-    "neighbours": ("#bcbd22", "P"),
-    "alpha-beta": ("#e377c2", "X"),
+    comparison.REPEAT_LAST: ("#444444", "s"),
+    comparison.NEAREST_POSITION: ("#999999", "^"),
+    comparison.PERIODIC_SWEEP: ("#8c564b", "v"),
+    comparison.NEIGHBOURS: ("#bcbd22", "P"),
+    comparison.ALPHA_BETA: ("#e377c2", "X"),
 }
 MOST_MAP_POINTS = 20_000
 
@@ -70,9 +72,8 @@ def loss_by_horizon(everyone: Mapping[str, Scores]) -> Figure:
 
 def loss_against_probes(curves: Mapping[str, Sequence[tuple[float, float]]]) -> Figure:
     figure, axes = new_axes("probes a frame", "loss, dB")
-    draw_curves(
-        axes, {name: [(x, max(y, SMALLEST_LOSS)) for x, y in curve] for name, curve in curves.items()}
-    )
+    floored = {name: [(x, max(y, SMALLEST_LOSS)) for x, y in curve] for name, curve in curves.items()}
+    draw_curves(axes, floored)
     if any(curves.values()):
         axes.set_yscale("log")
     return figure
@@ -82,7 +83,7 @@ def beam_against_time(run: Run, codebook: Codebook) -> Figure:
     figure, axes = new_axes(f"s into drive {run.drive.number}", "beam, in order of angle")
     order = rank_order(codebook)
     place = np.argsort(order)
-    seconds = (run.drive.stamps - run.drive.stamps[0]) / 1e9
+    seconds = (run.drive.stamps - run.drive.stamps[0]) / SECOND
     powers = -true_losses(run.drive)[:, order].T
     mesh = axes.pcolormesh(seconds, np.arange(len(order)), powers, shading="nearest", vmax=0, rasterized=True)
     mesh.set_clim(max(mesh.get_clim()[0], -25), 0)
@@ -103,15 +104,9 @@ def failure_map(runs: Sequence[Run]) -> Figure | None:
     known = known[:: len(known) // MOST_MAP_POINTS + 1]
     known = known[np.argsort(losses[known])]  # failures on top
     figure, axes = new_axes("east, m", "north, m")
+    east, north = positions[known].T
     dots = axes.scatter(
-        positions[known, 0],
-        positions[known, 1],
-        c=losses[known],
-        s=8,
-        cmap="viridis_r",
-        vmin=0,
-        vmax=3,
-        rasterized=True,
+        east, north, 8, losses[known], cmap="viridis_r", vmin=0, vmax=OUTAGE_LOSS, rasterized=True
     )
     figure.colorbar(dots, label="loss, dB", extend="max")
     axes.plot(0, 0, "k*", markersize=12, label="base station")

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +13,9 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.settings import Settings
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.corpus import median_step
-from beam_tracking_ros.recordings.drives import Drive
+from beam_tracking_ros.recordings.drives import Drive, read_drives
+from beam_tracking_ros.sensing.readings import SECOND
+from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.card import HORIZONS
 from beam_tracking_ros.tracking.link import KEPT_FRAMES, TOP_BEAMS, top_beams
 from beam_tracking_ros.tracking.losses import best_of
@@ -29,7 +32,7 @@ CANDIDATE_SHARE = 0.9
 class Impairments(Settings):
     probe_noise: float = Field(0.0, ge=0, description="dB, standard deviation added to each measurement")
     probe_delay: int = Field(0, ge=0, le=KEPT_FRAMES - 2, description="frames by which reports come late")
-    latency: float = Field(0.0, ge=0, description="s from a frame's stamp to its forecast's delivery")
+    latency: float = Field(0.0, ge=0, le=60, description="s from a frame's stamp to its forecast's delivery")
 
 
 Sense = Callable[[Sequence[tuple[Drive, int]]], Arrays]  # the senses of some (drive, frame) pairs
@@ -48,8 +51,8 @@ class System(Protocol):
 
 
 class ModelSystem:
-    def __init__(self, model: Model, name: str | None = None) -> None:
-        self.model, self.name = model, name or model.name
+    def __init__(self, model: Model) -> None:
+        self.model, self.name = model, model.name
 
     def step(self, drives: Sequence[Drive]) -> float:
         return self.model.card.step if self.model.trained else median_step(drives)
@@ -75,8 +78,34 @@ def codebook_of(drive: Drive, model: Model) -> Codebook:
     return codebook
 
 
+def read_for(
+    model: Model, drives: Sequence[Drive], overrides: Site, topics: dict[str, str] | None = None
+) -> list[Drive]:
+    """The same frames, as fusion would prepare them for another model, with its own site and views."""
+    numbers: dict[Path, set[int]] = {}
+    for drive in drives:
+        numbers.setdefault(drive.bag, set()).add(drive.number)
+    read: dict[tuple[Path, int], list[Drive]] = {}  # a looped recording repeats its numbers
+    for bag, wanted in numbers.items():
+        for whole in _read_some(bag, wanted, model, overrides, topics):
+            read.setdefault((bag, whole.number), []).append(whole)
+
+    def again(drive: Drive) -> Drive:
+        frames, candidates = slice(drive.first, drive.first + len(drive)), read[drive.bag, drive.number]
+        whole = next(each for each in candidates if np.array_equal(each.stamps[frames], drive.stamps))
+        return whole.block(frames, drive.episode)
+
+    return [again(drive) for drive in drives]
+
+
+def _read_some(
+    bag: Path, numbers: set[int], model: Model, overrides: Site, topics: dict[str, str] | None
+) -> list[Drive]:
+    return read_drives(bag, model.card.views, overrides, model.card.site, topics, lambda n, _: n in numbers)
+
+
 def motion_and_elapsed(frames: Sequence[tuple[Drive, int]], step: float) -> tuple[np.ndarray, np.ndarray]:
-    elapsed = [(drive.stamps[i] - drive.stamps[i - 1]) / 1e9 if i else step for drive, i in frames]
+    elapsed = [(drive.stamps[i] - drive.stamps[i - 1]) / SECOND if i else step for drive, i in frames]
     return np.array([drive.motion[index] for drive, index in frames]), np.array(elapsed)
 
 
@@ -126,9 +155,8 @@ def _senses_by_frame(drives: Sequence[Drive], sense: Sense) -> Iterator[Arrays]:
     while first < lengths[0]:
         indices = range(first, min(first + max(BATCH_FRAMES // int((lengths > first).sum()), 1), lengths[0]))
         counts = [int((lengths > index).sum()) for index in indices]
-        senses = sense(
-            [(d, index) for index, count in zip(indices, counts, strict=True) for d in drives[:count]]
-        )
+        frames = [(d, index) for index, count in zip(indices, counts, strict=True) for d in drives[:count]]
+        senses = sense(frames)
         for end, count in zip(np.cumsum(counts), counts, strict=True):
             yield {name: array[end - count : end] for name, array in senses.items()}
         first = indices.stop

@@ -5,8 +5,9 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from beam_tracking_ros.api.options import PathLike, as_site
+from beam_tracking_ros.api.options import PathLike, as_topics
 from beam_tracking_ros.api.training import training_settings
+from beam_tracking_ros.common.defaults import FEW_SHOT_PARTS
 from beam_tracking_ros.common.errors import InputError, require
 from beam_tracking_ros.common.outputs import check_writable, whole_output
 from beam_tracking_ros.common.yaml_files import read_yaml
@@ -18,7 +19,6 @@ from beam_tracking_ros.tracking.sensor_views import VIEW_OF_SENSOR, view_name
 
 logger = logging.getLogger(__name__)
 
-PARTS = ("protocol", "sensors", "modules", "shares", "layout")
 SIMULATED_EPISODES, SIMULATED_SEED = 160, 1
 # What two cores can train in a minute. A settings file with `paper_few_shot` replaces it.
 SMALL_PAPER = PaperFewShot(side=32, width=8, ways=8, queries=16, objective="cross-entropy")
@@ -29,7 +29,7 @@ def run(
     bags: Sequence[PathLike],
     out: PathLike,
     *,
-    parts: Sequence[str] = PARTS,
+    parts: Sequence[str] = FEW_SHOT_PARTS,
     layout: str | None = None,
     config: PathLike | None = None,
     site: PathLike | Site | None = None,
@@ -38,20 +38,19 @@ def run(
     overwrite: bool = False,
 ) -> Results:
     """Write `few-shot.json` and the plots into `out`. Without bags, `roadside` is simulated there."""
-    if unknown := set(parts) - set(PARTS):
-        raise InputError(f"there is no part '{min(unknown)}': choose from {', '.join(PARTS)}")
+    if unknown := set(parts) - set(FEW_SHOT_PARTS):
+        raise InputError(f"there is no part '{min(unknown)}': choose from {', '.join(FEW_SHOT_PARTS)}")
     summary = Path(out) / "few-shot.json"
     check_writable(summary, overwrite)
-    settings = training_settings(config, site=as_site(site), seed=seed, steps=steps, preset="few-shot")
+    settings = training_settings(config, site=site, seed=seed, steps=steps, preset="few-shot")
     paper = settings
     if not (config and "paper_few_shot" in (read_yaml(Path(config)) or {})):
-        paper = settings.model_copy(
-            update={"paper_few_shot": SMALL_PAPER, "steps": steps or SMALL_PAPER_STEPS}
-        )
+        small = {"paper_few_shot": SMALL_PAPER, "steps": steps or SMALL_PAPER_STEPS}
+        paper = settings.model_copy(update=small)
     require("torch", "train")
     from beam_tracking_ros.experiments.few_shot_parts import run_parts
 
-    drives = _read(bags or [_simulated(Path(out))], paper, parts)
+    drives = _read(bags or [_simulated(Path(out))], paper, parts, as_topics(site))
     results = {
         "bags": sorted({str(drive.bag) for drive in drives}),
         "simulated": any(drive.site.simulated for drive in drives),
@@ -75,11 +74,13 @@ def _simulated(out: Path) -> Path:
     return bag
 
 
-def _read(bags: Sequence[PathLike], settings: TrainingSettings, parts: Sequence[str]) -> list[Drive]:
+def _read(
+    bags: Sequence[PathLike], settings: TrainingSettings, parts: Sequence[str], topics: dict[str, str]
+) -> list[Drive]:
     sides = [None, settings.paper_few_shot.side] if {"protocol", "modules"} & set(parts) else [None]
     sensors = [sensor for sensor in VIEW_OF_SENSOR if settings.sensors is None or sensor in settings.sensors]
     views = [view_name(sensor, side) for sensor in sensors for side in sides]
-    drives = [drive for bag in bags for drive in read_drives(bag, views, settings.site)]
+    drives = [drive for bag in bags for drive in read_drives(bag, views, settings.site, topics=topics)]
     if not any(frame for drive in drives for frame in drive.spilled):
         raise InputError(
             f"{bags[0]} holds no camera, LIDAR or radar: give converted scenarios 31-34, or no bag"

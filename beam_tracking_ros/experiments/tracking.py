@@ -17,13 +17,12 @@ from beam_tracking_ros.evaluation.comparison import Comparison
 from beam_tracking_ros.evaluation.plots import draw_curves, top_k_curves
 from beam_tracking_ros.evaluation.replay import ModelSystem
 from beam_tracking_ros.learning.settings import TrainingSettings
-from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.corpus import median_step
 from beam_tracking_ros.recordings.drives import Drive, read_drives
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.recordings.splits import unlearnt
 from beam_tracking_ros.sensing.site import Grid, Site
-from beam_tracking_ros.tracking.model import Model, load_model
+from beam_tracking_ros.tracking.model import UNTRAINED, Model, load_model
 from beam_tracking_ros.tracking.policy import Policy
 
 logger = logging.getLogger(__name__)
@@ -78,11 +77,11 @@ def coarser(grid: Grid | None, cells: int) -> Grid | None:
 
 def _compare(bag: Path, out: Path, cells: int, steps: int | None) -> dict[str, Any]:
     with Bag(bag) as opened:
-        stated = next((site for site, _ in opened.readings([topics.SITE]) if isinstance(site, Site)), Site())
+        stated = opened.first_site()
     grids = Site(grid=coarser(stated.grid, cells), coordinate_grid=coarser(stated.coordinate_grid, cells))
     drives = read_drives(bag, [*STRIPS, *STRIPS.values()], grids)
     training, validation, test = paper_split(drives)
-    policy, untrained = Policy(feedback="best"), load_model("none")
+    policy, untrained = Policy(feedback="best"), load_model(UNTRAINED)
     comparison = Comparison(untrained, median_step(drives), test, training)
     result: dict[str, Any] = {"simulated": bool(stated.simulated), "baselines": comparison.baselines(policy)}
     result["frames"] = [sum(map(len, part)) for part in (training, validation, test)]
@@ -119,9 +118,8 @@ def _trained(path: Path, training: list[Drive], validation: list[Drive], setting
 
 def _figure(results: dict[str, Any]) -> Figure:
     figure = Figure(figsize=(11, 4 * len(results)), layout="constrained")
-    for row, (bag, result) in zip(
-        figure.subplots(len(results), 2, squeeze=False), results.items(), strict=True
-    ):
+    rows = figure.subplots(len(results), 2, squeeze=False)
+    for row, (bag, result) in zip(rows, results.items(), strict=True):
         for axes, (matrix, own) in zip(row, result["matrices"].items(), strict=False):
             draw_curves(axes, top_k_curves(own["models"] | result["baselines"]))
             title = f"{Path(bag).name}{' (simulated)' * result['simulated']}, {matrix} {own['shape']}"

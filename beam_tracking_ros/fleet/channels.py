@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from beam_tracking_ros.common.defaults import DEFAULT_CHANNEL as DEFAULT_CHANNEL
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.fleet.keys import PrivateKey, PublicKey
 from beam_tracking_ros.fleet.pointers import POINTER_BYTES, POINTER_NAME, Pointer
@@ -15,7 +16,6 @@ from beam_tracking_ros.tracking.model_file import ModelFile
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_CHANNEL = "stable"
 CHANNEL_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 
 
@@ -100,9 +100,8 @@ class Channel:
             )
         with explained(way_out="; publish it again, or name another version with --to"):
             self.content(target := targets[0])
-        return self._point(
-            self._next(history, action="rollback", sha256=target.sha256, size=target.size), key
-        )
+        pointer = self._next(history, action="rollback", sha256=target.sha256, size=target.size)
+        return self._point(pointer, key)
 
     def _next(self, history: list[Pointer], **target: Any) -> Pointer:
         sequence = max(time.time_ns() // 1000, history[-1].sequence + 1 if history else 0)

@@ -2,16 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from beam_tracking_ros.evaluation.metrics import Airtime, Scorer, true_best
-from beam_tracking_ros.evaluation.replay import ModelSystem, codebook_of, replay
+from beam_tracking_ros.evaluation.metrics import Airtime, Scorer, is_scorable
+from beam_tracking_ros.evaluation.replay import ModelSystem, codebook_of, read_for, replay
 from beam_tracking_ros.fleet.store import digest
-from beam_tracking_ros.recordings.drives import Drive, read_drives
+from beam_tracking_ros.recordings.drives import Drive
 from beam_tracking_ros.recordings.splits import episode_of, in_parts, unlearnt
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.card import KnownSite
@@ -35,19 +31,25 @@ def split_sites(drives: Sequence[Drive], current: Model | None) -> tuple[list[Dr
         for drive in own:
             episodes.setdefault(episode_of(drive), []).append(drive)
         fresh = set(map(episode_of, unlearnt(own, current.card.learnt_from if current else ())))
-        scorable = [key for key, parts in episodes.items() if any(map(_scorable, parts))]
+        scorable = [key for key, parts in episodes.items() if any(map(is_scorable, parts))]
         pool = [key for key in scorable if key in fresh] or scorable
         pool.sort(key=lambda key: digest(repr(min(each.span for each in episodes[key])).encode()))
         held = pool[: min(math.ceil(len(scorable) / HELD_OUT_EVERY), len(episodes) - 1)]
         learning += [drive for drive in own if episode_of(drive) not in held]
-        trials[name] = [drive for key in held for drive in episodes[key] if _scorable(drive)]
+        trials[name] = [drive for key in held for drive in episodes[key] if is_scorable(drive)]
     return learning, trials
 
 
 def compare(
-    candidate: Model, current: Model | None, trials: Trials, policy: Policy, tolerance: float, site: Site
+    candidate: Model,
+    current: Model | None,
+    trials: Trials,
+    policy: Policy,
+    tolerance: float,
+    site: Site,
+    topics: dict[str, str] | None = None,
 ) -> dict[str, Any]:
-    """Plain values, for the model's card. `site` holds the overrides that the drives were read with."""
+    """Plain values, for the model's card. `site` and `topics` are what the drives were read with."""
     sites = {}
     for name, drives in trials.items():
         if not drives:
@@ -55,7 +57,8 @@ def compare(
         ours, theirs, seen = _score(candidate, drives, policy), None, False
         if current is not None:
             same_inputs = current.card.input_signature == candidate.card.input_signature
-            theirs = _score(current, drives if same_inputs else _read_for(current, drives, site), policy)
+            own = drives if same_inputs else read_for(current, drives, site, topics)
+            theirs = _score(current, own, policy)
             seen = len(unlearnt(drives, current.card.learnt_from)) < len(drives)
         measure = "miss_rate" if ours["loss_db"] is None else "loss_db"  # bare labels tell no loss
         sites[name] = {
@@ -82,32 +85,6 @@ def _score(model: Model, drives: list[Drive], policy: Policy) -> dict[str, Any]:
     # First frames count too: a vehicle that seldom sweeps records little else.
     scores = scorer(replay(ModelSystem(model), drives, policy), policy, first_frames=True)["horizons"][0]
     return {"frames": scores["frames"], "loss_db": scores["loss_db"], "miss_rate": 1 - scores["top_k"][0]}
-
-
-def _read_for(model: Model, drives: list[Drive], overrides: Site) -> list[Drive]:
-    """The same frames, as fusion would prepare them for another model."""
-
-    @cache
-    def read(bag: Path) -> list[Drive]:
-        numbers = {drive.number for drive in drives if drive.bag == bag}
-        return read_drives(
-            bag, model.card.views, overrides, model.card.site, wanted=lambda n, _: n in numbers
-        )
-
-    def again(drive: Drive) -> Drive:
-        frames = slice(drive.first, drive.first + len(drive))
-        whole = next(
-            each
-            for each in read(drive.bag)
-            if each.number == drive.number and np.array_equal(each.stamps[frames], drive.stamps)
-        )
-        return whole.block(frames, drive.episode)
-
-    return [again(drive) for drive in drives]
-
-
-def _scorable(drive: Drive) -> bool:
-    return bool(drive.powers.size and (true_best(drive) >= 0).any())
 
 
 def _by_site(drives: Sequence[Drive]) -> dict[str, list[Drive]]:

@@ -1,6 +1,6 @@
 """Which of a recording's topics is which input: the user's choice, else by name, else by type."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from beam_tracking_ros.common.errors import InputError
@@ -34,18 +34,6 @@ _ALTERNATIVE = dict(_PAIRS) | {second: first for first, second in _PAIRS}
 class Matches:
     inputs: dict[str, Channel]
     ambiguities: dict[str, str]  # by input: the candidates, and the option that picks one
-
-
-def parse_topic_options(options: Iterable[str] | None) -> dict[str, str]:
-    """{input: the bag's topic} from options like lidar/points=/os1/points."""
-    chosen: dict[str, str] = {}
-    for option in options or ():
-        name, equals, topic = (part.strip() for part in option.replace(":=", "=").partition("="))
-        if not equals:
-            raise InputError(f"--topic {option}: write INPUT=TOPIC, as in lidar/points=/os1/points")
-        if chosen.setdefault(name.strip("/"), topic) != topic:
-            raise InputError(f"--topic {name} is given twice: keep one")
-    return chosen
 
 
 def role_by_name(channel: Channel) -> str | None:
@@ -93,6 +81,26 @@ def _chosen_channel(recording: Recording, name: str, topic: str) -> Channel:
     )
 
 
+def _without_renamed(recording: Recording, chosen: Mapping[str, str]) -> dict[str, str]:
+    """Our nodes record a driver's topic under the input's name, and one parameter file must serve for both.
+
+    So a choice gives way to that name, where the bag has no other topic that could have been meant.
+    """
+    present = {channel.name.strip("/") for channel in recording.counts}
+    foreign = {
+        channel.msgtype
+        for channel in recording.counts
+        if channel.name.strip("/") not in INPUT_TOPICS and not is_output(channel.name)
+    }
+    renamed: set[str] = set()
+    for name, topic in chosen.items():
+        missing = topic and topic.strip("/") not in present
+        own = name if name in present else _ALTERNATIVE.get(name, name)
+        if missing and own in present and foreign.isdisjoint(INPUT_TOPICS[name]):
+            renamed |= {name, own}
+    return {name: topic for name, topic in chosen.items() if name not in renamed}
+
+
 def _namespace(channel: Channel, name: str) -> str:
     return f"/{channel.name.lstrip('/')}".removesuffix(name)
 
@@ -132,6 +140,7 @@ def match_topics(recording: Recording, chosen: Mapping[str, str], only: Collecti
     for name in chosen:
         if name not in INPUT_TOPICS:
             raise InputError(f"--topic: '{name}' is not an input; the inputs are {', '.join(INPUT_TOPICS)}")
+    chosen = _without_renamed(recording, chosen)
     inputs = {name: _chosen_channel(recording, name, topic) for name, topic in chosen.items() if topic}
     ambiguities: dict[str, str] = {}
 

@@ -1,20 +1,20 @@
 """A recording as the input topics, whatever its format and its topics' names."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.common.errors import InputError, fault_kind
 from beam_tracking_ros.recordings.codecs import decode
 from beam_tracking_ros.recordings.matching import match_topics
 from beam_tracking_ros.recordings.storage.base import Channel
 from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
-from beam_tracking_ros.recordings.topics import INPUT_TOPICS
+from beam_tracking_ros.recordings.topics import INPUT_TOPICS, SITE
 from beam_tracking_ros.sensing.readings import Reading
+from beam_tracking_ros.sensing.site import Site
 
 logger = logging.getLogger(__name__)
 
@@ -83,6 +83,10 @@ class Bag:
             else:
                 yield reading, time
 
+    def first_site(self) -> Site:
+        """What the bag's first `site` message states; empty without one."""
+        return next((site for site, _ in self.readings([SITE]) if isinstance(site, Site)), Site())
+
     def _skip(self, topic: str, cause: str) -> None:
         self.skipped[topic] += 1
         self._log_once(f"{cause}; such messages are skipped")
@@ -105,8 +109,3 @@ class Bag:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def fault_kind(message: str) -> str:
-    """A fault's message without the numbers and quoted values that differ from case to case."""
-    return re.sub(r"'[^']*'|\d[\d,.]*", "", message)

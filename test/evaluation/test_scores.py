@@ -171,6 +171,30 @@ def test_nothing_is_overwritten_unasked(tmp_path, street_bag):
     assert out.read_text() == "mine"
 
 
+def test_a_file_never_replaces_a_bag(tmp_path):
+    bag = write_street_bag(tmp_path / "bag", 1, frames=3)
+    with pytest.raises(InputError, match="is a folder"):
+        api.predict(bag, "none", "best", bag, overwrite=True)
+    assert len(read_drives(bag)) == 1
+
+
+def test_a_model_scores_the_same_beside_another_as_alone(tmp_path, street_model):
+    """The bag states no base station and no grid, so each model brings its own."""
+    bag = write_street_bag(tmp_path / "bag", 2, street_site(base_station=None), lidar=True, seed=7)
+    alone = api.evaluate(bag, street_model, "none").scores()
+    beside = api.evaluate(iter([bag]), ("none", street_model), "none").scores(str(street_model))
+    assert beside == alone and alone["horizons"][0]["loss_db"] < 1
+
+
+def test_bags_of_different_radios_are_not_scored_together(tmp_path, street_bag):
+    def halved(number, frame, reading):
+        return replace(reading, powers=reading.powers[::2]) if isinstance(reading, Report) else reading
+
+    other = write_street_bag(tmp_path / "bag", 1, street_site(codebook=None), halved)
+    with pytest.raises(InputError, match=r"\[16, 32\] beams"):
+        api.evaluate([street_bag, other], "none")
+
+
 def test_help_imports_no_heavy_library_and_tracking_no_torch(street_bag, street_model):
     code = f"""import sys, beam_tracking_ros.cli.main
 assert not {{"numpy", "onnxruntime"}} & set(sys.modules)

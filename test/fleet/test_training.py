@@ -16,7 +16,7 @@ from fleet.support import Files, card_of, torchrun, version_of
 from synthetic import street_drive, street_site, write_street_bag
 
 from beam_tracking_ros import api
-from beam_tracking_ros.api import fleet, fleet_training
+from beam_tracking_ros.api import fleet
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.fleet.gate import compare, split_sites
 from beam_tracking_ros.radio.codebook import Codebook
@@ -34,7 +34,7 @@ def test_a_worse_candidate_is_not_published(folder_store, key, bags, good_model,
     fleet.upload(bags, folder_store)
     fleet.publish(good_model, folder_store, key)
     out = tmp_path / "candidate.beam"
-    outcome = fleet_training.train(folder_store, key, steps=1, sensors=[], feedback="none", out=out)
+    outcome = fleet.train(folder_store, key, steps=1, sensors=[], feedback="none", out=out)
     assert outcome.published is None and in_force(folder_store) == version_of(good_model)
 
     card = card_of(out)
@@ -50,6 +50,13 @@ def test_a_worse_candidate_is_not_published(folder_store, key, bags, good_model,
                 for readings, forecast in zip(street_drive(number, seed=seed), forecasts, strict=True):
                     losses.append(readings[-1].powers.max() - readings[-1].powers[forecast.beams[0, 0]])
         assert street[side] == pytest.approx(np.mean(losses), abs=1e-3)
+
+
+def test_the_topics_of_a_parameter_file_apply_to_the_stored_bags(folder_store, key, bags, tmp_path):
+    fleet.upload(bags[0], folder_store)
+    (tmp_path / "rig.yaml").write_text("topics: {radio/powers: ''}")
+    with pytest.raises(InputError, match="no measured powers"):
+        api.fleet.train(folder_store, key, site=tmp_path / "rig.yaml")
 
 
 def test_one_worse_site_outweighs_a_gain_on_average(bags, good_model, weak_model, tmp_path):
@@ -79,7 +86,7 @@ def test_going_on_from_the_current_model_holds_out_what_it_never_saw(
 ):
     fleet.upload(bags[0], folder_store)
     with pytest.raises(InputError, match="no model to go on from"):
-        fleet_training.train(folder_store, key, from_current=True)
+        fleet.train(folder_store, key, from_current=True)
     first = api.train(bags[0], tmp_path / "first.beam", steps=1, hidden=8)
     fleet.publish(first, folder_store, key)
 
@@ -88,27 +95,27 @@ def test_going_on_from_the_current_model_holds_out_what_it_never_saw(
     fleet.upload([bags[1], write_street_bag(tmp_path / "other", 2, other_radio, seed=3)], folder_store)
     files[f"bags/{'0' * 64}.json"] = b"{"
     options = {"from_current": True, "steps": 32, "out": tmp_path / "second.beam", "overwrite": True}
-    outcome = fleet_training.train(folder_store, key, **options)
+    outcome = fleet.train(folder_store, key, **options)
     assert "Left out 2 drives of another codebook" in caplog.text and "is damaged" in caplog.text
     assert in_force(folder_store) == version_of(options["out"])
     assert card_of(options["out"])["training"]["settings"]["hidden"] == 8
     unseen = {drive.fingerprint for drive in read_drives(bags[1])}
     assert {span[0] for span in outcome.comparison["sites"]["street"]["drives"]} < unseen
 
-    assert fleet_training.train(folder_store, key, **options).comparison is None
+    assert fleet.train(folder_store, key, **options).comparison is None
     assert len(files.pointers()) == 2
 
 
 def test_training_that_was_killed_ends_as_if_it_had_not_been(folder_store, key, bags, tmp_path, caplog):
     fleet.upload(bags[0], folder_store)
     options = {"steps": 32, "hidden": 8}
-    fleet_training.train(folder_store, key, channel="unbroken", out=tmp_path / "unbroken.beam", **options)
-    assert killed_at(1, fleet_training.train, folder_store, key, only=".checkpoint", **options)
+    fleet.train(folder_store, key, channel="unbroken", out=tmp_path / "unbroken.beam", **options)
+    assert killed_at(1, fleet.train, folder_store, key, only=".checkpoint", **options)
     assert "stable" not in fleet.status(folder_store)["channels"]
 
     fleet.upload(bags[1], folder_store)  # it is for the next run
     with caplog.at_level("INFO", "beam_tracking_ros"):
-        fleet_training.train(folder_store, key, out=tmp_path / "resumed.beam", **options)
+        fleet.train(folder_store, key, out=tmp_path / "resumed.beam", **options)
     assert "Resuming" in caplog.text
     assert (tmp_path / "resumed.beam").read_bytes() == (tmp_path / "unbroken.beam").read_bytes()
 

@@ -1,5 +1,6 @@
 import logging
 import shutil
+import tempfile
 
 import numpy as np
 import pytest
@@ -10,9 +11,10 @@ from recordings.made_up import SECOND, fix, new, write_bag, xyz_cloud
 from rosbags.rosbag1 import Writer as Ros1Writer
 from rosbags.typesys import Stores, get_typestore
 
+from beam_tracking_ros.cli.options import chosen_topics
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.recordings.matching import parse_topic_options
 from beam_tracking_ros.recordings.reader import Bag
+from beam_tracking_ros.recordings.storage import recording, ros1_file
 
 REPORT = made_up.image(np.zeros((1, 8), np.float32), "32FC1")
 PICTURE = made_up.image(np.zeros((2, 2), np.uint8), "mono8")
@@ -216,9 +218,9 @@ def test_one_link_opens_without_options_and_one_option_picks_among_links(tmp_pat
 
 
 def test_topic_options():
-    assert parse_topic_options(["/lidar/points:=/a", "imu="]) == {"lidar/points": "/a", "imu": ""}
+    assert chosen_topics(["/lidar/points:=/a", "imu="]) == {"lidar/points": "/a", "imu": ""}
     with pytest.raises(InputError, match="INPUT=TOPIC"):
-        parse_topic_options(["/a"])
+        chosen_topics(["/a"])
 
 
 @pytest.mark.parametrize(
@@ -234,3 +236,43 @@ def test_a_file_that_is_no_recording_is_named(tmp_path, content, cause):
     (tmp_path / "file").write_bytes(content)
     with pytest.raises(InputError, match=f"file: .*{cause}"):
         Bag(tmp_path / "file")
+
+
+def test_a_drivers_topic_gives_way_to_the_name_that_our_nodes_recorded_it_under(tmp_path):
+    ours = {"/lidar/points": xyz_cloud(), "/beam_forecast": xyz_cloud()}
+    assert matched(tmp_path, ours, lidar_points="/os1/points") == {"lidar/points": "/lidar/points"}
+    with pytest.raises(InputError, match="topic '/os1/pionts'"):
+        matched(tmp_path, ours | {"/os1/points": xyz_cloud()}, lidar_points="/os1/pionts")
+    with pytest.raises(InputError, match="topic '/ublox/fix'"):
+        matched(tmp_path, ours, gnss_fix="/ublox/fix")
+
+
+@pytest.mark.parametrize("compression", list(Ros1Writer.CompressionFormat))
+def test_a_ros1_chunk_is_unpacked_up_to_the_limit(tmp_path, compression, monkeypatch):
+    writer = Ros1Writer(tmp_path / "old.bag")
+    writer.set_compression(compression)
+    with writer:
+        store = get_typestore(Stores.ROS1_NOETIC)
+        connection = writer.add_connection("/drive", "std_msgs/msg/Int32", typestore=store)
+        for number in range(1000):
+            writer.write(connection, SECOND + number, number.to_bytes(4, "little"))
+    with Bag(tmp_path / "old.bag") as bag:
+        assert [reading.number for reading, _ in bag.readings()] == list(range(1000))
+        monkeypatch.setattr(ros1_file, "MAX_MESSAGE_BYTES", 40_000)
+        with pytest.raises(InputError, match=r"old\.bag: \w+ data unpacks to over the limit of 40,000"):
+            list(bag.readings())
+
+
+def test_a_bag_compressed_by_file_is_unpacked_up_to_the_limit_and_the_free_space(tmp_path, monkeypatch):
+    path = write_bag(tmp_path / "bag", fixes(range(1, 80)), "mcap", "file")
+    (scratch := tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    usage = shutil.disk_usage(scratch)._replace(free=5000)
+    for module, name, value, cause in [
+        (shutil, "disk_usage", lambda _: usage, "set TMPDIR"),
+        (recording, "MAX_UNPACKED_BYTES", 5000, "over the limit of 5,000"),
+    ]:
+        monkeypatch.setattr(module, name, value)
+        with pytest.raises(InputError, match=cause):
+            Bag(path)
+        assert not list(scratch.iterdir())

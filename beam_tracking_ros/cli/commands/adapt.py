@@ -24,10 +24,9 @@ def adapt(
 ) -> None:
     """Make a model for a new site from a few labelled drives, without training."""
     from beam_tracking_ros.api import adaptation
-    from beam_tracking_ros.recordings.matching import parse_topic_options
 
     adaptation.adapt(
         bag, model, out, drives=drives, fold=fold, shots=shots, site=params,
-        topics=parse_topic_options(topic), overwrite=overwrite,
+        topics=options.chosen_topics(topic), overwrite=overwrite,
     )  # fmt: skip
     print(f"Wrote {out}")

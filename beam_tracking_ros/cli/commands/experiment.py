@@ -5,12 +5,15 @@ from typing import Annotated
 
 import typer
 
-from beam_tracking_ros.cli.commands.experiment_few_shot import few_shot
+from beam_tracking_ros.cli import options
+from beam_tracking_ros.common.defaults import FEW_SHOT_PARTS
 
 experiments = typer.Typer(help="Run the two papers' experiments.", no_args_is_help=True)
 app = typer.Typer()
 app.add_typer(experiments, name="experiment")
-experiments.command("few-shot")(few_shot)
+
+_TRACKING_OUT, _FEW_SHOT_OUT = Path("out/tracking"), Path("out/few-shot")
+_ALL_PARTS = ",".join(FEW_SHOT_PARTS)
 
 
 @experiments.command()
@@ -21,9 +24,9 @@ def tracking(
             metavar="[BAG]...", help="Such as converted t001 and t002. Default: simulated scenes."
         ),
     ] = None,
-    out: Annotated[Path, typer.Option(help="For bags, models and results; a run resumes from it.")] = Path(
-        "out/tracking"
-    ),
+    out: Annotated[
+        Path, typer.Option(help="For bags, models and results; it resumes there.")
+    ] = _TRACKING_OUT,
     episodes: Annotated[int, typer.Option(min=10, help="Episodes of each simulated scene.")] = 30,
     cells: Annotated[int, typer.Option(min=16, help="Coarsen grids to at most this many cells a side.")] = 32,
     steps: Annotated[int | None, typer.Option(min=1, help="Cap on gradient steps, for a quick look.")] = None,
@@ -38,3 +41,35 @@ def tracking(
             title = f"{bag}{' (simulated)' * result['simulated']}: {matrix} {own['shape']}"
             print_table(accuracy_table(title, own["models"] | result["baselines"]))
     print(f"\nWrote {out / 'tracking.json'} and {out / 'tracking.png'}")
+
+
+@experiments.command()
+def few_shot(
+    bags: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[BAG...]", help="Converted scenarios 31-34. Default: simulate roadside."),
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The folder for the figures and plots.")] = _FEW_SHOT_OUT,
+    parts: Annotated[str, typer.Option(help="Which to run.")] = _ALL_PARTS,
+    layout: Annotated[
+        str | None, typer.Option(help="The site to leave out; default: the last by name.")
+    ] = None,
+    config: options.Config = None,
+    steps: Annotated[int | None, typer.Option(help="Most gradient steps of each training.")] = None,
+    seed: int | None = None,
+    params: options.Params = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Run the few-shot paper's experiments, and adapt to a layout never trained on."""
+    from beam_tracking_ros.cli.tables import print_table
+    from beam_tracking_ros.experiments.few_shot import run
+    from beam_tracking_ros.experiments.few_shot_report import source, tables
+
+    results = run(
+        bags or [], out, parts=parts.replace(",", " ").split(), layout=layout, config=config, site=params,
+        seed=seed, steps=steps, overwrite=overwrite,
+    )  # fmt: skip
+    print(f"On {source(results)}")
+    for table in tables(results):
+        print_table(table)
+    print(f"\nWrote {out}")

@@ -7,7 +7,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from beam_tracking_ros import api
 from beam_tracking_ros.cli import options
+from beam_tracking_ros.common.defaults import DEFAULT_CHANNEL
 from beam_tracking_ros.common.errors import InputError
 
 app = typer.Typer()
@@ -17,15 +19,12 @@ app.add_typer(fleet, name="fleet")
 Store = Annotated[str, Option(metavar="URL", help="A folder, or an fsspec URL such as s3://bucket/fleet.")]
 Key = Annotated[Path, Option(help="The private key.")]
 Channel = Annotated[str, Option(help="Each channel has one version in force.")]
-STABLE = "stable"
 
 
 @fleet.command()
 def keygen(key: Annotated[Path, Argument(help="The private key to write.")]) -> None:
     """Write KEY, which signs models, and KEY.pub, which vehicles check them with."""
-    from beam_tracking_ros.api import fleet
-
-    print(f"Wrote {key}, to keep secret, and {fleet.keygen(key)}, for the vehicles")
+    print(f"Wrote {key}, to keep secret, and {api.fleet.keygen(key)}, for the vehicles")
 
 
 @fleet.command()
@@ -35,10 +34,8 @@ def upload(
     delete: Annotated[bool, Option("--delete", help="Delete each bag once its copy is verified.")] = False,
 ) -> None:
     """Send bags to the store. After an interruption, the same command sends the rest."""
-    from beam_tracking_ros.api import fleet
-
     failures, count = [], 0
-    for each in fleet.uploads(bags, store, delete=delete):
+    for each in api.fleet.uploads(bags, store, delete=delete):
         count += 1
         if each.failed:
             failures.append(each.outcome)
@@ -54,12 +51,12 @@ def upload(
 def train(
     store: Store,
     key: Key,
-    channel: Channel = STABLE,
+    channel: Channel = DEFAULT_CHANNEL,
     from_current: Annotated[bool, Option("--from-current", help="Go on from the current weights.")] = False,
     preset: Annotated[str | None, Option(help="Default: the current model's, else tracker.")] = None,
-    config: Annotated[Path | None, Option(help="A YAML file of training settings.")] = None,
+    config: options.Config = None,
     seed: int | None = None,
-    steps: Annotated[int | None, Option(help="Most gradient steps of each stage.")] = None,
+    steps: options.Steps = None,
     params: options.Params = None,
     feedback: Annotated[str, Option(help="Compare under none, best, sweep or probe:K.")] = "best",
     tolerance: Annotated[float, Option(help="dB by which a site may get worse.")] = 0.0,
@@ -68,9 +65,7 @@ def train(
     cache: Annotated[Path | None, Option(help="The folder for downloaded bags and checkpoints.")] = None,
 ) -> None:
     """Train on the store's drives, and publish if no site gets worse. The same command resumes."""
-    from beam_tracking_ros.api import fleet_training
-
-    outcome = fleet_training.train(
+    outcome = api.fleet.train(
         store, key, channel=channel, from_current=from_current, feedback=feedback, tolerance=tolerance,
         out=out, overwrite=overwrite, cache=cache, config=config, site=params, preset=preset, seed=seed,
         steps=steps,
@@ -92,12 +87,10 @@ def publish(
     model: Annotated[str, Argument(help="A model file, or a shipped model's name.")],
     store: Store,
     key: Key,
-    channel: Channel = STABLE,
+    channel: Channel = DEFAULT_CHANNEL,
 ) -> None:
     """Sign a model and put it in force."""
-    from beam_tracking_ros.api import fleet
-
-    print(f"Published {fleet.publish(model, store, key, channel=channel).version} to '{channel}'")
+    print(f"Published {api.fleet.publish(model, store, key, channel=channel).version} to '{channel}'")
 
 
 @fleet.command()
@@ -105,12 +98,10 @@ def rollback(
     store: Store,
     key: Key,
     to: Annotated[str | None, Option(metavar="VERSION", help="Default: the one before.")] = None,
-    channel: Channel = STABLE,
+    channel: Channel = DEFAULT_CHANNEL,
 ) -> None:
     """Put an earlier version in force again."""
-    from beam_tracking_ros.api import fleet
-
-    print(f"Rolled '{channel}' back to {fleet.rollback(store, key, to=to, channel=channel).version}")
+    print(f"Rolled '{channel}' back to {api.fleet.rollback(store, key, to=to, channel=channel).version}")
 
 
 @fleet.command()
@@ -118,14 +109,12 @@ def pull(
     store: Store,
     public_key: Annotated[Path, Option(help="Accept only what this key verifies.")],
     out: Annotated[Path, Option(help="The model file to write, or to update.")],
-    channel: Channel = STABLE,
+    channel: Channel = DEFAULT_CHANNEL,
     cache: Annotated[Path | None, Option(help="The folder that remembers accepted versions.")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fetch and verify the version in force."""
-    from beam_tracking_ros.api import fleet
-
-    pointer = fleet.pull(store, public_key, out, channel=channel, cache=cache, overwrite=overwrite)
+    pointer = api.fleet.pull(store, public_key, out, channel=channel, cache=cache, overwrite=overwrite)
     print(f"{out} is version {pointer.version}")
 
 
@@ -133,12 +122,10 @@ def pull(
 def status(
     store: Store,
     public_key: Annotated[Path | None, Option(help="Check the signatures with this key.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: options.Json = False,
 ) -> None:
     """Show the store's channels, their versions and the number of bags."""
-    from beam_tracking_ros.api import fleet
-
-    found = fleet.status(store, public_key)
+    found = api.fleet.status(store, public_key)
     if as_json:
         print(json.dumps(found, indent=2))
         return

@@ -21,12 +21,12 @@ def train(
             help="tracker (the default), few-shot, paper-tracker, paper-selection, salehi, paper-few-shot."
         ),
     ] = None,
-    config: Annotated[Path | None, typer.Option(help="A YAML file of training settings.")] = None,
+    config: options.Config = None,
     seed: int | None = None,
     sensors: Annotated[
         str | None, typer.Option(help="Use only these of gnss,lidar,objects,camera,radar.")
     ] = None,
-    steps: Annotated[int | None, typer.Option(help="Most gradient steps of each stage.")] = None,
+    steps: options.Steps = None,
     start_from: Annotated[str | None, typer.Option(help="Go on from this model's weights.")] = None,
     drives: options.Drives = None,
     fold: options.Fold = None,
@@ -39,7 +39,6 @@ def train(
 ) -> None:
     """Train a model. After an interruption, the same command resumes."""
     from beam_tracking_ros.api import training
-    from beam_tracking_ros.recordings.matching import parse_topic_options
 
     training.train(
         bags,
@@ -49,7 +48,7 @@ def train(
         val_drives=val_drives,
         config=config,
         site=params,
-        topics=parse_topic_options(topic),
+        topics=options.chosen_topics(topic),
         start_from=start_from,
         overwrite=overwrite,
         preset=preset,

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from beam_tracking_ros.cli import options
+
 app = typer.Typer()
 
 _DEEPSENSE, _RAYMOBTIME = "DeepSense", "Raymobtime"
@@ -67,17 +69,13 @@ def inspect(
     path: Annotated[
         str, typer.Argument(metavar="BAG|SCAN|MODEL", help="A bag, a PCD or PLY scan, or a model.")
     ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    topic: Annotated[
-        list[str] | None,
-        typer.Option(metavar="INPUT=TOPIC", help="The bag's topic for an input: lidar/points=/os1/points."),
-    ] = None,
+    as_json: options.Json = False,
+    topic: options.Topics = None,
 ) -> None:
     """Show what a bag, a scan or a model holds: topics, rates, gaps, clock offsets and problems."""
     from beam_tracking_ros.api import conversion
-    from beam_tracking_ros.recordings.matching import parse_topic_options
 
-    facts = conversion.inspect(path, parse_topic_options(topic))
+    facts = conversion.inspect(path, options.chosen_topics(topic))
     print(json.dumps(facts, indent=2, default=str) if as_json else "\n".join(_lines(facts)))
 
 

@@ -9,6 +9,7 @@ import typer
 from typer import Option
 
 from beam_tracking_ros.cli import options
+from beam_tracking_ros.common.defaults import DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
 
 app = typer.Typer()
@@ -16,7 +17,7 @@ app = typer.Typer()
 
 @app.command()
 def run(
-    model: Annotated[str | None, Option(help=f"{options.MODEL_HELP} Default: canyon.")] = None,
+    model: Annotated[str | None, Option(help=f"{options.MODEL_HELP} Default: {DEFAULT_MODEL}.")] = None,
     bag: Annotated[str | None, Option(help="Replay this, or demo. Default: listen on live topics.")] = None,
     rate: Annotated[float | None, Option(help="Times real time; 0 replays in lockstep. Default: 1.")] = None,
     feedback: Annotated[
@@ -43,13 +44,12 @@ def run(
     """Run the ROS 2 nodes on live topics or on a bag: the graph of tracker.launch.py."""
     from beam_tracking_ros.nodes.graph import plan
     from beam_tracking_ros.nodes.supervisor import run_processes
-    from beam_tracking_ros.recordings.matching import parse_topic_options
 
     chosen = {"model": model, "bag": bag, "rate": rate, "feedback": feedback, "record": record}
     chosen |= {"params": params, "loop": loop or None, "overwrite": overwrite or None}
     parameters: dict[str, Any] = dict(map(_setting, settings or ()))
     parameters |= {name: value for name, value in chosen.items() if value is not None}
-    parameters["topics"] = parse_topic_options(topic)
+    parameters |= {f"topics.{name}": own for name, own in options.chosen_topics(topic).items()}
     processes = plan(parameters, namespace, split, markers, rviz, remaps or ())
     if dry_run:
         print(json.dumps([process._asdict() for process in processes], indent=2))
@@ -67,31 +67,25 @@ def demo(
         Path | None, Option(help="The folder for the results. Default: a new one in out/.")
     ] = None,
     bag: Annotated[str, Option(help="Another bag with sweeps.")] = "demo",
-    model: options.Model = "canyon",
+    model: options.Model = DEFAULT_MODEL,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Replay the demo drive through the real nodes, print the result and make an animation."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
     from beam_tracking_ros.api import running
-    from beam_tracking_ros.evaluation.summary import number, percent
+    from beam_tracking_ros.cli.tables import print_table
+    from beam_tracking_ros.evaluation.summary import Table, number, percent
 
     folders = (Path("out", f"demo-{run}" if run > 1 else "demo") for run in count(1))
-    result = running.demo(
-        out or next(f for f in folders if overwrite or not f.exists()), bag, model, overwrite
+    out = out or next(folder for folder in folders if overwrite or not folder.exists())
+    result = running.demo(out, bag, model, overwrite)
+    title = f"{result.frames} {'simulated' if result.simulated else 'recorded'} frames, {result.beams} beams"
+    rows = [
+        [name, number(loss), percent(within), number(probes, 2), percent(1 - probes / result.beams)]
+        for name, (loss, within, probes) in result.outcomes.items()
+    ]
+    print_table(
+        Table(title, ["", "loss dB", "within 1 dB %", "probes a frame", "measurements saved %"], rows)
     )
-    figures = ("loss dB", "within 1 dB %", "probes a frame", "measurements saved %")
-    table = Table(
-        "", *(Column(name, justify="right") for name in figures), box=box.SIMPLE_HEAD, pad_edge=False
-    )
-    for name, (loss, within, probes) in result.outcomes.items():
-        table.add_row(
-            name, number(loss), percent(within), number(probes, 2), percent(1 - probes / result.beams)
-        )
-    print(f"\n{result.frames} {'simulated' if result.simulated else 'recorded'} frames, {result.beams} beams")
-    Console(markup=False, highlight=False, emoji=False, width=100).print(table)
     print("Loss is against each frame's best beam. A drive's opening sweep is not counted.")
     print(f"Animation: {result.animation}\nRecording: {result.recording}")
 
@@ -100,7 +94,7 @@ def demo(
 def animate(
     bag: options.Bag,
     out: Annotated[Path, Option(help="The GIF to write.")],
-    model: options.Model = "canyon",
+    model: options.Model = DEFAULT_MODEL,
     feedback: options.Feedback = "adaptive",
     drive: Annotated[int | None, Option(help="The drive's number. Default: the longest.")] = None,
     params: options.Params = None,
@@ -109,9 +103,8 @@ def animate(
 ) -> None:
     """Make the demo's animation of cloud, vehicle and beams from any bag."""
     from beam_tracking_ros.api import running
-    from beam_tracking_ros.recordings.matching import parse_topic_options
 
-    running.animate(bag, out, model, feedback, drive, params, parse_topic_options(topic), overwrite)
+    running.animate(bag, out, model, feedback, drive, params, options.chosen_topics(topic), overwrite)
     print(f"Wrote {out}")
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from beam_tracking_ros.cli import options
+from beam_tracking_ros.common.defaults import DEFAULT_MODEL
 
 app = typer.Typer()
 
@@ -21,9 +22,11 @@ def _settings(kind: Any, **values: Any) -> Any:
 def predict(
     bag: options.Bag,
     out: Annotated[Path, typer.Option(help="The CSV to write.")],
-    model: options.Model = "canyon",
+    model: options.Model = DEFAULT_MODEL,
     feedback: options.Feedback = "best",
-    horizons: Annotated[int, typer.Option(help="How many horizons to write, from 0 on.")] = 5,
+    horizons: Annotated[
+        int | None, typer.Option(help="How many horizons to write, from 0 on. Default: all.")
+    ] = None,
     tolerated_loss: options.ToleratedLoss = None,
     probe_budget: options.ProbeBudget = None,
     drives: options.Drives = None,
@@ -34,7 +37,6 @@ def predict(
 ) -> None:
     """Write each frame's forecast to a CSV."""
     from beam_tracking_ros import api
-    from beam_tracking_ros.recordings.matching import parse_topic_options
 
     policy = _settings(
         api.Policy, feedback=feedback, tolerated_loss=tolerated_loss, probe_budget=probe_budget
@@ -49,7 +51,7 @@ def predict(
         drives=drives,
         fold=fold,
         site=params,
-        topics=parse_topic_options(topic),
+        topics=options.chosen_topics(topic),
     )
     print(f"Wrote {out}")
 
@@ -85,28 +87,29 @@ def evaluate(
 ) -> None:
     """Score models beside the baselines, on drives that they did not learn from."""
     from beam_tracking_ros import api
+    from beam_tracking_ros.api.evaluation import check_plot_name
     from beam_tracking_ros.cli.tables import print_results
     from beam_tracking_ros.common.outputs import check_writable, whole_output
-    from beam_tracking_ros.evaluation.metrics import Airtime
-    from beam_tracking_ros.recordings.matching import parse_topic_options
 
     for path in filter(None, (json_file, report, plot)):
         check_writable(path, overwrite)
+    if plot:
+        check_plot_name(plot)
     policy = _settings(
         api.Policy, feedback=feedback, tolerated_loss=tolerated_loss, probe_budget=probe_budget
     )
     evaluation = api.evaluate(
         bags,
-        model or "canyon",
+        model or DEFAULT_MODEL,
         policy,
         drives=drives,
         fold=fold,
         site=params,
-        topics=parse_topic_options(topic),
+        topics=options.chosen_topics(topic),
         impairments=_settings(
             api.Impairments, probe_noise=probe_noise, probe_delay=probe_delay, latency=latency
         ),
-        airtime=_settings(Airtime, probe_seconds=probe_seconds),
+        airtime=_settings(api.Airtime, probe_seconds=probe_seconds),
     )
     print_results(evaluation.results)
     if json_file:

@@ -27,7 +27,6 @@ def setup(
 ) -> None:
     """Write a site's parameter file from one drive recorded with sweeps."""
     from beam_tracking_ros.api.site_setup import set_up_site
-    from beam_tracking_ros.recordings.matching import parse_topic_options
 
     notes = set_up_site(
         bag,
@@ -35,7 +34,7 @@ def setup(
         base_station=base_station,
         codebook_file=codebook,
         array_on_vehicle=array_on_vehicle or None,
-        topics=parse_topic_options(topic),
+        topics=options.chosen_topics(topic),
         overwrite=overwrite,
     )
     print(*notes, f"Wrote {out}", sep="\n")
