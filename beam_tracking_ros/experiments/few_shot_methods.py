@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from beam_tracking_ros.evaluation.comparison import REPEAT_LAST
 from beam_tracking_ros.experiments.few_shot_protocol import WAYS, Figures, Protocol, Scorer
 from beam_tracking_ros.learning import few_shot, paper_few_shot
 from beam_tracking_ros.learning.episodes import Episode, draw_episode
@@ -80,9 +81,8 @@ class Encoded:
         return evidence[:, episode.beams].numpy()
 
     def codes(self) -> Tensor:
-        bumps = (
-            -0.5 * ((self.located.sines[:, :, None] - CODE_SINES) / CODE_WIDTH).square().clamp(max=40)
-        ).exp()
+        offsets = (self.located.sines[:, :, None] - CODE_SINES) / CODE_WIDTH
+        bumps = (-0.5 * offsets.square().clamp(max=40)).exp()
         return torch.nn.functional.normalize((self.located.log_chances.exp()[:, None] @ bumps)[:, 0])
 
 
@@ -98,11 +98,11 @@ def train_ours(
     shapes = {name: lesson.view_shapes[name] for name in views}
     encoder = AzimuthEncoder(shapes, nominal_pointing(lesson.ranked), settings.field_of_view)
     stage = few_shot.AzimuthLesson(encoder, lesson, protocol.cleared).stage(trainer)
-    curve = _fit(
-        stage,
-        trainer,
-        (lambda: protocol.score(Encoded.of(encoder, protocol, protocol.test))) if watch else None,
-    )
+
+    def test_figures() -> Figures:
+        return protocol.score(Encoded.of(encoder, protocol, protocol.test))
+
+    curve = _fit(stage, trainer, test_figures if watch else None)
     return Encoded.of(encoder, protocol, np.r_[protocol.training, protocol.tuning, protocol.test]), curve
 
 
@@ -170,9 +170,8 @@ def against_baselines(encoded: Encoded, shots: int, meta_episodes: int = META_EP
     learners = {
         name: tuned_learner(name, WAYS, draw, validation, meta_episodes).eval() for name in INNER_STEPS
     }
-    return {OURS: figures(encoded, encoded.adapt)} | {
-        name: of_learner(each) for name, each in learners.items()
-    }
+    ours = figures(encoded, encoded.adapt)
+    return {OURS: ours} | {name: of_learner(each) for name, each in learners.items()}
 
 
 def references(protocol: Protocol) -> dict[str, dict[str, Figures]]:
@@ -191,5 +190,5 @@ def references(protocol: Protocol) -> dict[str, dict[str, Figures]]:
         pointing = fit_pointing(usual, sightings[supports], protocol.lesson.losses[supports])
         return -np.abs(sightings[episode.queries, :1] - pointing[episode.beams])
 
-    scores = {"repeat-last-beam": protocol.score(last_sweep)}
+    scores = {REPEAT_LAST: protocol.score(last_sweep)}
     return scores | {"position only": protocol.score(by_position)} if np.isfinite(sines).any() else scores

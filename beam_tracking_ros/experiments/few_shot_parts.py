@@ -89,9 +89,8 @@ class _Study:
                     rows[f"{count} {kind}"] = self._paper[0]
                     continue
                 settings = self.paper.model_copy(update={"paper_few_shot": size})
-                rows[f"{count} {kind}"] = self._main.score(
-                    methods.train_paper(self._main, settings, self.workers)[0]
-                )
+                scorer, _ = methods.train_paper(self._main, settings, self.workers)
+                rows[f"{count} {kind}"] = self._main.score(scorer)
         return {"rows": rows}
 
     def shares(self) -> Figures:
@@ -101,9 +100,8 @@ class _Study:
                 compared = self._compared
             else:
                 protocol = Protocol(self.drives, tenths / 10, self.settings.seed)
-                compared = self._compare(
-                    methods.train_ours(protocol, self._views, self.settings, self.workers)[0]
-                )
+                encoded, _ = methods.train_ours(protocol, self._views, self.settings, self.workers)
+                compared = self._compare(encoded)
             by_share[f"{tenths}/{10 - tenths}"] = compared
         return by_share
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from beam_tracking_ros.common.outputs import whole_output
-from beam_tracking_ros.evaluation.summary import Table
+from beam_tracking_ros.evaluation.summary import Table, number, percent
 
 Results = dict[str, Any]
 
@@ -27,17 +27,13 @@ def source(results: Results) -> str:
     return f"{'simulated' if results['simulated'] else 'recorded'} data, {results['frames']:,} frames"
 
 
-def _percent(share: float | None) -> str:
-    return "-" if share is None else f"{100 * share:.1f}"
-
-
 def tables(results: Results) -> Iterator[Table]:
     for part, keys in (("protocol", TOPS), ("sensors", ("top_1", "day", "night")), ("modules", TOPS)):
         if part in results:
             header = ["", *(f"{shots} {key.replace('_', '-')}" for shots in SHOTS for key in keys)]
             rows = results[part]["rows"].items()
             cells = [
-                [name, *(_percent(row[shots][key]) for shots in SHOTS for key in keys)] for name, row in rows
+                [name, *(percent(row[shots][key]) for shots in SHOTS for key in keys)] for name, row in rows
             ]
             yield Table(f"{TITLES[part]} (%)", header, cells)
     if "protocol" in results:
@@ -45,7 +41,7 @@ def tables(results: Results) -> Iterator[Table]:
         yield Table("Adapting to one episode's encoded supports (ms)", ["", *SHOTS], cells)
     if shares := results.get("shares"):
         cells = [
-            [f"{name}, {shots}", *(_percent(each[name][shots]["top_1"]) for each in shares.values())]
+            [f"{name}, {shots}", *(percent(each[name][shots]["top_1"]) for each in shares.values())]
             for shots in SHOTS
             for name in next(iter(shares.values()))
         ]
@@ -59,8 +55,7 @@ def tables(results: Results) -> Iterator[Table]:
 
 
 def _loss(row: Results, suffix: str) -> list[str]:
-    loss = row.get(f"loss_db{suffix}")
-    return ["-" if loss is None else f"{loss:.3f}", _percent(row.get(f"top_1{suffix}"))]
+    return [number(row.get(f"loss_db{suffix}")), percent(row.get(f"top_1{suffix}"))]
 
 
 def _milliseconds(results: Results) -> dict[str, list[float]]:

@@ -20,11 +20,10 @@ def _load(path: Path, kind: str, wanted: str) -> Any:
     try:
         with path.expanduser().open("rb") as file:
             text = file.read(_KEY_BYTES)
-        key = (
-            formats.load_pem_public_key(text)
-            if kind == "Public"
-            else formats.load_pem_private_key(text, None)
-        )
+        if kind == "Public":
+            key = formats.load_pem_public_key(text)
+        else:
+            key = formats.load_pem_private_key(text, password=None)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}: give {wanted}") from None
     except (ValueError, TypeError, unsupported):
@@ -63,7 +62,7 @@ class PrivateKey:
 
 def generate_keys(path: Path) -> Path:
     """Write a private key to `path`, and give the path of its public key."""
-    public_path = path.with_name(f"{path.name}.pub")
+    public_path = path.parent / f"{path.name}.pub"
     for each in (path, public_path):
         if each.exists():
             raise InputError(f"{each} exists, and vehicles may depend on it: choose another name")

@@ -35,9 +35,8 @@ def with_own_supports(model: Model, own: Model, device: str = "cpu") -> Model:
     for index, (_, parts) in sites.items():
         arrays |= {f"sites/{index}/{part}": array for part, array in parts.items()}
     defaults = Site(base_station=own.card.site.base_station).over(model.card.site)
-    card = model.card.model_copy(
-        update={"sites": tuple(each for each, _ in sites.values()), "site": defaults}
-    )
+    known_sites = tuple(each for each, _ in sites.values())
+    card = model.card.model_copy(update={"sites": known_sites, "site": defaults})
     return Model(ModelFile(card, model.file.graphs, arrays), model.name, device)
 
 
@@ -59,17 +58,12 @@ def _encoded_for(model: Model, own: Model, supports: Arrays) -> Arrays:
 
 def _turned(places: np.ndarray, angle: float) -> np.ndarray:
     """Places are in the array's frame, and two models may have fitted different directions for the array."""
-    turned, rotation = (
-        places.copy(),
-        np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]),
-    )
+    turned = places.copy()
+    rotation = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
     turned[:, 0:2], turned[:, 3:5] = places[:, 0:2] @ rotation, places[:, 3:5] @ rotation
     return turned
 
 
 def _joined(learnt: Arrays, own: Arrays) -> Arrays:
-    return (
-        own
-        | learnt
-        | {part: np.concatenate([learnt[part], own[part]]) for part in PER_FRAME if part in learnt}
-    )
+    joined = {part: np.concatenate([learnt[part], own[part]]) for part in PER_FRAME if part in learnt}
+    return own | learnt | joined

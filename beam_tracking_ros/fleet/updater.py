@@ -107,6 +107,5 @@ class Updater:
         return self.own, None
 
     def _prepared(self, release: Release) -> Model:
-        return with_own_supports(
-            runnable(release.content, release.name, self._device), self.own, self._device
-        )
+        model = runnable(release.content, release.name, self._device)
+        return with_own_supports(model, self.own, self._device)

@@ -73,9 +73,8 @@ class Lockstep:
         if isinstance(reading, Report):
             self._steps.append(_inline("take", blank(reading), self._time))
         elif message.topic == topics.TF_STATIC:
-            self._steps.append(
-                Step(action="take", topic=message.topic, time=self._time, inline=message.raw.hex())
-            )
+            inline = message.raw.hex()
+            self._steps.append(Step(action="take", topic=message.topic, time=self._time, inline=inline))
         else:
             self._player.outputs[message.topic].publish(message.raw)
             self._steps.append(Step(action="take", topic=message.topic, time=self._time))

@@ -45,9 +45,8 @@ class PlayerNode(BaseNode):
         self.paused, self.clock_time, self._told = settings.paused, 0, 0
         self.create_service(Trigger, "~/pause", lambda _, response: self._pause(True, response))
         self.create_service(Trigger, "~/resume", lambda _, response: self._pause(False, response))
-        self._clock_out = (
-            self.advertise(CLOCK_TYPE, "/clock", qos(10)) if settings.clock == "publish" else None
-        )
+        publishes_clock = settings.clock == "publish"
+        self._clock_out = self.advertise(CLOCK_TYPE, "/clock", qos(10)) if publishes_clock else None
         if settings.clock == "follow":
             self.subscribe(CLOCK_TYPE, "/clock", self._on_clock, qos(10, reliable=False))
         self._number = self._forecasts_due = 0
@@ -94,9 +93,8 @@ class PlayerNode(BaseNode):
     def send_cue(self, steps: Sequence[Step]) -> None:
         if self._whole:
             self._number += 1
-            self._cues.publish(
-                Cue(number=self._number, rate=self.settings.rate, steps=tuple(steps)).to_message()
-            )
+            cue = Cue(number=self._number, rate=self.settings.rate, steps=tuple(steps))
+            self._cues.publish(cue.to_message())
 
     def cue(self, steps: Sequence[Step]) -> Script:
         """Send a cue, and wait until the tracker has gone through it and the radio has the forecasts."""
@@ -133,7 +131,7 @@ class PlayerNode(BaseNode):
         for look in itertools.count(1):
             if self._receipt == 0 and all(each.get_subscription_count() for each in self._needed()):
                 return
-            if self._receipt:
+            if self._receipt != 0:
                 self._cues.publish(greeting)
             if look * LOOK_AGAIN > 10:
                 self.complain(f"waiting for the fusion and tracker nodes in {self.get_namespace()}")
@@ -143,9 +141,8 @@ class PlayerNode(BaseNode):
         return [] if self.settings.links else list(self.outputs.values())
 
     def _forecast_on_its_way(self) -> bool:
-        return (
-            not self.settings.rate and self.radio is not None and self.radio.forecasts < self._forecasts_due
-        )
+        in_lockstep = not self.settings.rate
+        return in_lockstep and self.radio is not None and self.radio.forecasts < self._forecasts_due
 
     def _advance(self) -> None:
         try:

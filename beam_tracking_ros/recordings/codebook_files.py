@@ -61,15 +61,11 @@ def _from_values(path: Path, values: Any) -> Codebook:
         raise InputError(f"{path}: it holds no codebook: list the beams like - {{beam: 0, angle_deg: -45}}")
     beams, angle_names = [], set()
     for place, entry in enumerate(values, 1):
-        fields = (
-            {column_name(str(key)): value for key, value in entry.items()} if isinstance(entry, dict) else {}
-        )
+        given = entry if isinstance(entry, dict) else {}
+        fields = {column_name(str(key)): value for key, value in given.items()}
         beam, angle = _names(path, list(fields))
-        if (
-            type(fields[beam]) is not int
-            or type(fields[angle]) not in (int, float)
-            or abs(fields[angle]) > 1e6
-        ):
+        is_angle = type(fields[angle]) in (int, float) and not abs(fields[angle]) > 1e6
+        if type(fields[beam]) is not int or not is_angle:
             raise InputError(
                 f"{path}: entry {place} needs a whole number for '{beam}' and a number for '{angle}'"
             )
@@ -93,11 +89,8 @@ def read_patterns(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     for (_, path), pattern in zip(files, patterns, strict=True):
         if len(pattern) != len(patterns[0]) or len(pattern) < 3:
             raise InputError(f"{path}: {len(pattern)} angles; every pattern needs the same number, 3 or more")
-        if (
-            pattern.dtype.kind == "c"
-            or not (np.isfinite(pattern) & (pattern >= 0)).all()
-            or not pattern[1:].any()
-        ):
+        is_linear = pattern.dtype.kind != "c" and (np.isfinite(pattern) & (pattern >= 0)).all()
+        if not is_linear or not pattern[1:].any():
             raise InputError(f"{path}: the gains must be linear powers, not dB, NaN or all zero")
     # In DeepSense's measurements the first value is unreliable.
     return np.array(patterns, float)[:, 1:], np.linspace(-np.pi / 2, np.pi / 2, len(patterns[0]))[1:]

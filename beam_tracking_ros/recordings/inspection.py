@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.common.errors import InputError, fault_kind
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import decode
 from beam_tracking_ros.recordings.codecs.pictures import packed_size
 from beam_tracking_ros.recordings.matching import match_topics, role_by_name, role_by_type
-from beam_tracking_ros.recordings.reader import fault_kind
 from beam_tracking_ros.recordings.scans import read_scan
 from beam_tracking_ros.recordings.storage.base import Channel
 from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
@@ -47,9 +46,8 @@ def _describe_points(points: np.ndarray) -> dict[str, Any]:
         "valid_points": int(np.count_nonzero((finite != 0).any(axis=1))),
     }
     if len(finite):
-        facts["min"], facts["max"] = (
-            np.array([finite.min(axis=0), finite.max(axis=0)], float).round(3).tolist()
-        )
+        bounds = np.array([finite.min(axis=0), finite.max(axis=0)], float)
+        facts["min"], facts["max"] = bounds.round(3).tolist()
     return facts
 
 
@@ -59,9 +57,8 @@ def _describe_first(reading: Reading) -> dict[str, Any]:
         facts |= _describe_points(reading.points)
     elif isinstance(reading, readings.Picture):
         image = reading.image
-        facts["width"], facts["height"] = (
-            packed_size(image) if isinstance(image, bytes) else image.shape[1::-1]
-        )
+        size = packed_size(image) if isinstance(image, bytes) else image.shape[1::-1]
+        facts["width"], facts["height"] = size
     elif isinstance(reading, readings.Report):
         facts["beams"] = len(reading.powers)
     elif isinstance(reading, readings.RadarCube):
@@ -206,12 +203,10 @@ def inspect_recording(path: Path, chosen: Mapping[str, str]) -> dict[str, Any]:
     with closing(Recording(path)) as recording:
         matches = match_topics(recording, chosen, topics.INPUT_TOPICS)
         matched = {channel: name for name, channel in matches.inputs.items()}
-        surveys = {
-            channel: _TopicSurvey(
-                channel, matched.get(channel) or role_by_name(channel) or role_by_type(recording, channel)
-            )
-            for channel in recording.counts
-        }
+        surveys = {}
+        for channel in recording.counts:
+            role = matched.get(channel) or role_by_name(channel) or role_by_type(recording, channel)
+            surveys[channel] = _TopicSurvey(channel, role)
         context = _Context()
         for channel, time, stored in recording.messages(surveys):
             reading = surveys[channel].add(time, stored)

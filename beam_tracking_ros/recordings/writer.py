@@ -123,9 +123,8 @@ class LiveRecorder:
 
     def __init__(self, path: str | Path, overwrite: bool = False) -> None:
         self.path = Path(path)
-        unfinished = self.path.is_dir() and [f.name for f in self.path.iterdir()] == [
-            f"{self.path.name}.mcap"
-        ]
+        held = [file.name for file in self.path.iterdir()] if self.path.is_dir() else []
+        unfinished = held == [f"{self.path.name}.mcap"]
         if not (overwrite and unfinished):
             check_writable(self.path, overwrite)
         if self.path.is_dir() and not self.path.is_symlink():

@@ -21,6 +21,7 @@ from beam_tracking_ros.sensing.site import Chirp, Count, Positive
 
 MAX_LINKS = 256  # each keeps files open
 MAX_DURATION = 3600  # s; an episode's traffic is held in memory
+WALL_COLOUR = (0.7, 0.66, 0.6)
 
 
 def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -44,6 +45,7 @@ Rate = Annotated[float, Field(ge=0.6, le=1000)]  # a gap of 2 s would end the dr
 Colour = tuple[Share, Share, Share]
 Extent = Annotated[tuple[Metres, Metres], AfterValidator(_rising)]
 Interval = Annotated[tuple[Amount, Amount], AfterValidator(_rising)]
+Geodetic = tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)], float]
 Material = Literal["concrete", "brick", "glass", "marble", "metal", "wood"]
 Mix = Annotated[dict[Literal["car", "bus", "truck"], Amount], AfterValidator(_some)]
 
@@ -55,7 +57,7 @@ class Building(Settings):
     size: tuple[Length, Length, Length]
     yaw: Angle = 0.0
     material: Material = "concrete"
-    colour: Colour = Field((0.7, 0.66, 0.6), description="red, green, blue")
+    colour: Colour = Field(WALL_COLOUR, description="red, green, blue")
 
     def holds(self, point: tuple[float, float, float]) -> bool:
         offset = complex(point[0] - self.centre[0], point[1] - self.centre[1]) * cmath.rect(1, -self.yaw)
@@ -72,7 +74,7 @@ class MeshFile(Settings):
     path: Path = Field(description="PLY or OBJ, in metres with z up; relative to the scene file")
     offset: tuple[Metres, Metres, Metres] = (0.0, 0.0, 0.0)
     material: Material = "concrete"
-    colour: Colour = (0.7, 0.66, 0.6)
+    colour: Colour = WALL_COLOUR
 
 
 class Lane(Settings):
@@ -246,8 +248,8 @@ class Scene(Settings):
     episodes: Count = Field(10, description="how many to simulate unless told")
     step: float = Field(0.1, ge=0.001, le=1.5, description="s")
     steps: int | None = Field(40, ge=1, le=1_000_000, description="in an episode; null: one whole pass")
-    origin: tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)], float] = (
-        Field((45.0, 10.0, 100.0), description="latitude and longitude in degrees, and altitude")
+    origin: Geodetic = Field(
+        (45.0, 10.0, 100.0), description="latitude and longitude in degrees, and altitude"
     )
     lighting: tuple[Literal["day", "night"], ...] = Field(("day",), min_length=1, description="taken in turn")
     ground: Material | None = Field("concrete", description="a plane at z = 0; null if the mesh has its own")

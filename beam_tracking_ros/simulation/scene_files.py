@@ -8,7 +8,7 @@ from typing import Any
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.settings import validated
 from beam_tracking_ros.common.yaml_files import read_yaml
-from beam_tracking_ros.simulation.scene import Scene
+from beam_tracking_ros.simulation.scene import MeshFile, Scene
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("scenes").glob("*.yaml"))}
 
@@ -85,12 +85,11 @@ def _with_files_in(folder: Path, scene: Scene, typed_here: Mapping[str, Any]) ->
             raise InputError(f"{path}: no such file; correct {keys[-1]}")
         return path
 
-    meshes = tuple(
-        mesh.model_copy(
-            update={"path": found(mesh.path, "meshes", f"meshes.{index}", f"meshes.{index}.path")}
-        )
-        for index, mesh in enumerate(scene.meshes)
-    )
+    def placed(index: int, mesh: MeshFile) -> MeshFile:
+        path = found(mesh.path, "meshes", f"meshes.{index}", f"meshes.{index}.path")
+        return mesh.model_copy(update={"path": path})
+
+    meshes = tuple(placed(index, mesh) for index, mesh in enumerate(scene.meshes))
     traffic = scene.traffic
     if traffic.sumo is not None:
         traffic = traffic.model_copy(update={"sumo": found(traffic.sumo, "traffic", "traffic.sumo")})

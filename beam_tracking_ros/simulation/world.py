@@ -96,9 +96,8 @@ class World:
         for slot, vehicle in enumerate(present):
             vertices[slot] = VEHICLE_SHAPES[snapshot.kinds[vehicle]].vertices * snapshot.sizes[vehicle]
         used = slice(len(present))
-        vertices[used] = (
-            turned(vertices[used], snapshot.yaws[present, None]) + snapshot.positions[present, None]
-        )
+        facing = turned(vertices[used], snapshot.yaws[present, None])
+        vertices[used] = facing + snapshot.positions[present, None]
         buffers = self._sionna.mi_scene_params
         buffers["vehicles.vertex_positions"] = self._tracer.mi.Float(vertices.astype(np.float32).ravel())
         buffers.update()
@@ -142,10 +141,8 @@ class World:
         stations = np.array([station.position for station in self.scene.base_stations])
         offsets = (stations - antennas[:, None]).reshape(-1, 3)
         distances = np.linalg.norm(offsets, axis=1)
-        return (
-            self.cast(antennas.repeat(len(stations), axis=0), offsets / distances[:, None]).ranges
-            >= distances
-        )
+        hits = self.cast(antennas.repeat(len(stations), axis=0), offsets / distances[:, None])
+        return hits.ranges >= distances
 
     def _opaque(self, kind: Any, vectors: np.ndarray) -> Any:
         """Values that a kernel reads from memory; as constants, each new one would compile a kernel."""

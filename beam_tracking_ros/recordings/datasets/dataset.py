@@ -8,9 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.common.errors import InputError, fault_kind
 from beam_tracking_ros.common.progress import progress_bar
-from beam_tracking_ros.recordings.reader import fault_kind
 from beam_tracking_ros.recordings.writer import BagWriter
 from beam_tracking_ros.sensing.readings import SECOND, Report, Stamped
 from beam_tracking_ros.sensing.site import Site

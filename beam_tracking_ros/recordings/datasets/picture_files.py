@@ -15,9 +15,11 @@ def read_picture(path: Path, stamp: int) -> Picture:
     check_limit("bytes", path.stat().st_size, MAX_MESSAGE_BYTES)
     data = path.read_bytes()
     packed_size(data)
-    # A JPEG's thumbnail has an end mark too, so the one that counts follows the last scan.
-    if not (
-        data.rfind(_JPEG_END) > data.rfind(_JPEG_SCAN) if data.startswith(_JPEG_START) else _PNG_END in data
-    ):
+    if data.startswith(_JPEG_START):
+        # A thumbnail has an end mark too, so the one that counts follows the last scan.
+        is_whole = data.rfind(_JPEG_END) > data.rfind(_JPEG_SCAN)
+    else:
+        is_whole = _PNG_END in data
+    if not is_whole:
         raise InputError("the picture is cut off")
     return Picture(stamp, CAMERA_FRAME, data)

@@ -29,8 +29,7 @@ class SimulatedLidar(MountedInstrument[Lidar]):
             kept, ranges = returned, hits.ranges
             if noisy:
                 kept = kept & (self.random.random(len(kept), np.float32) >= self.settings.dropout)
-                ranges = ranges + self.settings.range_error * self.random.standard_normal(
-                    len(kept), np.float32
-                )
+                errors = self.random.standard_normal(len(kept), np.float32)
+                ranges = ranges + self.settings.range_error * errors
             points = self._directions.compress(kept, axis=0) * ranges[kept, None]
             yield Cloud(0, "lidar", np.rint(points * _STEPS_A_METRE) / _STEPS_A_METRE)

@@ -49,9 +49,8 @@ class SimulatedRadar(MountedInstrument[Radar]):
         for noisy in noise:
             parts = cube.view(np.float32)
             if noisy:
-                parts = parts + self.settings.sample_error * self.random.standard_normal(
-                    parts.shape, np.float32
-                )
+                errors = self.random.standard_normal(parts.shape, np.float32)
+                parts = parts + self.settings.sample_error * errors
             yield RadarCube(0, "radar", (np.rint(parts) + 0).view(np.complex64))  # + 0 turns -0 into 0
 
 

@@ -74,8 +74,7 @@ def vehicle_colours(
     colours = paints[owners]
     colours[(lowest < z) & (z < highest) & (x > rearmost) & ((local[:, 0] + 0.4) % 1.5 > 0.12)] = _GLASS
     colours[np.hypot((np.abs(x) - 0.3) * sizes[:, 0], local[:, 2] - 0.3) < 0.28 + 0.05 * sizes[:, 2]] = _TYRE
-    lamps = (
-        ((0.5 - np.abs(x)) * sizes[:, 0] < 0.25) & (np.abs(y) > 0.28) & (np.abs(local[:, 2] - 0.62) < 0.12)
-    )
+    at_an_end = (0.5 - np.abs(x)) * sizes[:, 0] < 0.25
+    lamps = at_an_end & (np.abs(y) > 0.28) & (np.abs(local[:, 2] - 0.62) < 0.12)
     colours[lamps] = np.where(x[lamps, None] > 0, _HEADLAMP, _TAIL_LAMP)
     return colours, lamps

@@ -32,11 +32,9 @@ _FRAMES = {
 
 
 def _without_repeats(samples: list[Sample], tally: Tally) -> list[Sample]:
-    unique: dict[frozenset, Sample] = {}
+    unique: dict[tuple[frozenset, ...], Sample] = {}
     for sample in samples:
-        files = frozenset(
-            (place, *item) for place, frame in enumerate(sample.frames) for item in frame.items()
-        )
+        files = tuple(frozenset(frame.items()) for frame in sample.frames)
         if unique.setdefault(files, sample) is not sample:
             tally.skip("rows", "an earlier row names the same files", sample.row.table.path)
     return list(unique.values())
@@ -91,9 +89,8 @@ def indexed_scenario(
 
     @cache
     def base_station(path: Path | None) -> tuple[float, float] | None:
-        return tally.read(
-            index.BASE_STATION, sensor_files.read_position, path or finder.find(_DEFAULT_BASE_STATION)
-        )
+        path = path or finder.find(_DEFAULT_BASE_STATION)
+        return tally.read(index.BASE_STATION, sensor_files.read_position, path)
 
     def readings(group: passes.Pass) -> Iterator[Stamped]:
         stamps = iter(group.stamps)
@@ -107,9 +104,8 @@ def indexed_scenario(
                 yield from tally.attempt(index.LABEL, place, label_report, stamp, sample.label, testbed.BEAMS)
 
     def drive(group: passes.Pass) -> DatasetDrive:
-        station = next(
-            filter(None, (files.get(index.BASE_STATION) for files in group.samples[0].frames)), None
-        )
+        stations = (files.get(index.BASE_STATION) for files in group.samples[0].frames)
+        station = next(filter(None, stations), None)
         note = "the date is made up" if group.has_real_stamps else testbed.made_up_note(step_ns)
         # The challenge mixes scenarios in one index, and names them in its paths.
         number = scenario or testbed.scenario_in(station)

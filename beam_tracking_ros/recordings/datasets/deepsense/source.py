@@ -55,9 +55,8 @@ def open_deepsense(
     if suffix == ".npy" or (not suffix and array_files(folder)):
         if indexes:
             raise InputError(f"{source}: the arrays hold their own passes: leave out --index")
-        return scenario_arrays(
-            folder, scenario or (scenario_in(source.name) if suffix else None), step, tally
-        )
+        named = scenario_in(source.name) if suffix else None
+        return scenario_arrays(folder, scenario or named, step, tally)
     if suffix == ".npz":
         return fixed_link(source, step, tally)
     if not (suffix or indexes or _files(folder, ".csv")) and len(packed := _files(folder, ".npz")) == 1:
@@ -67,7 +66,6 @@ def open_deepsense(
     paths = list(indexes) or ([] if source.is_dir() else [source])
     tables = [open_index(path) for path in paths] or _indexes_in(folder, scenario, tally)
     roots = list(dict.fromkeys([folder, *(table.path.parent for table in tables)]))
-    scenario = scenario or scenario_in(
-        *(table.path.name for table in tables), *folder.resolve().parts[:-3:-1]
-    )
+    names = [*(table.path.name for table in tables), *folder.resolve().parts[:-3:-1]]
+    scenario = scenario or scenario_in(*names)
     return indexed_scenario(tables, roots, scenario, step, tally)

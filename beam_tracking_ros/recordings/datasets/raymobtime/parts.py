@@ -43,9 +43,8 @@ def _file_by(files: dict[int, Path], number: str) -> Callable[[Sample], Path]:
 
 
 def _entry(array: np.ndarray, *indices: int) -> np.ndarray:
-    if array.ndim < len(indices) or any(
-        index >= size for index, size in zip(indices, array.shape, strict=False)
-    ):
+    beyond = any(index >= size for index, size in zip(indices, array.shape, strict=False))
+    if array.ndim < len(indices) or beyond:
         raise InputError(f"its array of shape {array.shape} has no entry {indices}")
     return array[indices]
 
@@ -102,11 +101,11 @@ def scans(download: Download, frame: SceneFrame) -> Part | None:
 
 def pictures(download: Download) -> Part | None:
     """The first camera's pictures, one a scene."""
-    paths = [
-        p
-        for p in download.named(r"\d\.(png|jpe?g)")
-        if {"cam", "ima"} & {n[:3].lower() for n in p.parts[-3:]}
-    ]
+
+    def is_of_a_camera(path: Path) -> bool:
+        return any(part.lower().startswith(("cam", "ima")) for part in path.parts[-3:])
+
+    paths = list(filter(is_of_a_camera, download.named(r"\d\.(png|jpe?g)")))
     if not paths:
         return None
     files = download.numbered(r"(\d+)\.\w+", [path for path in paths if path.parent == paths[0].parent])

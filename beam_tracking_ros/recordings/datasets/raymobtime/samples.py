@@ -28,9 +28,8 @@ def read_samples(path: Path, transmitter: int | None, tally: Tally) -> list[Samp
     table = Table(
         path, lambda name: name.replace("_", "") in _COLUMNS, "Val,EpisodeID,SceneID,VehicleArrayID"
     )
-    valid, episode, scene = (
-        table.require(n, n.replace("id", "_id")) for n in ("val", "episodeid", "sceneid")
-    )
+    valid = table.require("val")
+    episode, scene = table.require("episodeid", "episode_id"), table.require("sceneid", "scene_id")
     receiver = table.require("vehiclearrayid", "rxid", "vehicle_array_id", "rx_id")
     name = table.require("vehiclename", "vehicle_name")
     axes = [table.require(axis) for axis in "xyz"]

@@ -62,9 +62,8 @@ def open_raymobtime(
     if source.suffix.lower() == ".npz" and set(array_names(source)) >= PACKED_ARRAYS:
         return packed_rows(source, _site_name(_set_name(source)), rosslyn, matrices, tally)
     download = Download(source if source.is_dir() else source.parent, transmitter, tally)
-    tables = (
-        download.named(r"CoordVehicles.*\.csv") if source.is_dir() or source.suffix == ".npz" else [source]
-    )
+    is_table = not source.is_dir() and source.suffix != ".npz"
+    tables = [source] if is_table else download.named(r"CoordVehicles.*\.csv")
     if source.is_dir() and (packed := download.holding(*PACKED_ARRAYS)):
         download.only([*tables, *packed])
         return packed_rows(packed[0], _site_name(_set_name(packed[0])), rosslyn, matrices, tally)
