@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -159,6 +160,9 @@ def seconds_to_ready(command: list[str]) -> float:
         seconds = time.perf_counter() - started
         time.sleep(0.2)
         process.terminate()
+        with suppress(subprocess.TimeoutExpired):  # a bare rclpy node now and then hangs as it stops
+            process.wait(5)
+        process.kill()
     return seconds
 
 

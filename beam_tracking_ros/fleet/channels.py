@@ -6,7 +6,6 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from beam_tracking_ros.common.defaults import DEFAULT_CHANNEL as DEFAULT_CHANNEL
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.fleet.keys import PrivateKey, PublicKey
 from beam_tracking_ros.fleet.pointers import POINTER_BYTES, POINTER_NAME, Pointer

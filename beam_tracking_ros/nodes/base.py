@@ -16,10 +16,9 @@ from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.timer import Timer
 
-from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.common.errors import InputError, fault_kind
 from beam_tracking_ros.common.settings import Settings
 from beam_tracking_ros.nodes.parameters import Parameters, flattened, parameters_from
-from beam_tracking_ros.recordings.reader import fault_kind
 from beam_tracking_ros.sensing.readings import SECOND
 
 try:

@@ -2,8 +2,9 @@
 
 from pydantic import Field, field_validator, model_validator
 
+from beam_tracking_ros.common.defaults import DEFAULT_CHANNEL
 from beam_tracking_ros.common.settings import Settings
-from beam_tracking_ros.fleet.channels import CHANNEL_NAME, DEFAULT_CHANNEL
+from beam_tracking_ros.fleet.channels import CHANNEL_NAME
 from beam_tracking_ros.fleet.credentials import check_store_url
 
 

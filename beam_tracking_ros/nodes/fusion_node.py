@@ -14,7 +14,6 @@ from beam_tracking_ros.nodes.fusion_status import FusionStatus
 from beam_tracking_ros.nodes.handover import Delivery, newest_wins, pack
 from beam_tracking_ros.nodes.inputs import REFRESH_PERIOD, Arrival, Inputs
 from beam_tracking_ros.nodes.intake import Intake
-from beam_tracking_ros.nodes.labelled_recording import LabelledRecorder
 from beam_tracking_ros.nodes.messages import BYTES_TYPE, CUE, FRAME, RESULT_TYPES, queue_depth
 from beam_tracking_ros.nodes.mounts import TfMounts
 from beam_tracking_ros.nodes.needs import follow_announcements
@@ -56,13 +55,15 @@ class FusionNode(BaseNode):
         self._finder = self._listen()
         self._status = FusionStatus(self, self._inputs, self._intake)
         self._alarm = Alarm(self, self._close_waiting_frames)
-        self._recorder = None
+        self._recorder = None  # optional parts are imported only when asked for, for a quick start
         if settings.record:
             from beam_tracking_ros.nodes.recording import Recorder
 
             self._recorder = Recorder(settings.record, settings.overwrite, self._intake.overrides)
         self._labelled = None
         if settings.record_labelled:
+            from beam_tracking_ros.nodes.labelled_recording import LabelledRecorder
+
             limit = int(settings.record_limit * 1e6)
             self._labelled = LabelledRecorder(settings.record_labelled, limit, settings.policy.probing)
         self.every(REFRESH_PERIOD, self._refresh)

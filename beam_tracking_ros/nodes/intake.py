@@ -2,9 +2,6 @@
 
 import time
 from dataclasses import dataclass, field
-from functools import lru_cache
-
-import numpy as np
 
 from beam_tracking_ros.nodes.filters import Matcher
 from beam_tracking_ros.nodes.handover import Delivery
@@ -12,27 +9,9 @@ from beam_tracking_ros.nodes.parameters import Parameters
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
-from beam_tracking_ros.sensing.readings import Cloud, Reading, Report, Stamped, StaticTransforms, Transform
-from beam_tracking_ros.sensing.site import Grid, Site
+from beam_tracking_ros.sensing.readings import Reading, Stamped, StaticTransforms, Transform
+from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.sensing.synchroniser import MAX_WAIT
-from beam_tracking_ros.sensing.voxels import occupancy
-
-
-@lru_cache(maxsize=2)  # the two matrices' grids
-def _shared_occupancy(
-    cloud: Cloud, pose: bytes, grid: Grid, ground_z: float | None, max_range: float | None
-) -> np.ndarray:
-    return occupancy(cloud.points, np.frombuffer(pose).reshape(4, 4), grid, ground_z, max_range)
-
-
-class _SharedFrame(Frame):
-    """Frames of different links that hold the same cloud put it in the grid only once."""
-
-    def _obstacles(self, grid: Grid) -> np.ndarray | None:
-        cloud, pose = self.reading(Cloud), self.poses.get("lidar")
-        if cloud is None or pose is None:
-            return None
-        return _shared_occupancy(cloud, pose.tobytes(), grid, self.site.ground_z, self.site.max_range).copy()
 
 
 @dataclass
@@ -89,7 +68,7 @@ class Intake:
         for name, link in self.links.items():
             # The system clock may be set back while a frame waits.
             if link.opened is not None and (now is None or abs(now - link.opened) >= MAX_WAIT):
-                deliveries += [self._delivery(name, frame, link.opened) for frame in link.fusion.flush()]
+                deliveries += [Delivery(name, frame, link.opened) for frame in link.fusion.flush()]
                 link.opened = None
         return deliveries
 
@@ -124,9 +103,4 @@ class Intake:
             link.opened = None
         elif link.opened is None or (items and isinstance(items[0], Frame)):
             link.opened = arrived
-        return [self._delivery(name, item, arrived) for item in items]
-
-    def _delivery(self, name: str, item: Frame | Report, arrived: int) -> Delivery:
-        if name and isinstance(item, Frame) and item.mounted_on.get("lidar") == "site":
-            item = _SharedFrame(**vars(item))
-        return Delivery(name, item, arrived)
+        return [Delivery(name, item, arrived) for item in items]

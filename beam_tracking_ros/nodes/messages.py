@@ -1,9 +1,7 @@
 """The output topics, and their messages as CDR bytes."""
 
 import struct
-from contextlib import closing
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +10,6 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import point_cloud_bytes
 from beam_tracking_ros.recordings.codecs.cdr import build, deserialize, serialize, stamp_of
-from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
 from beam_tracking_ros.sensing.readings import SECOND
 from beam_tracking_ros.tracking.link import Forecast
 
@@ -101,17 +98,6 @@ def beam_bytes(beam: int) -> bytes:
 
 def read_beam(raw: bytes) -> int:
     return deserialize(topics.INT32_TYPE, raw).data
-
-
-def read_results(bag: Path) -> list[tuple[ForecastMessage, int]]:
-    """The forecasts and the beams that were recorded in lockstep, where each frame has one of each."""
-    with closing(Recording(bag)) as recording:
-
-        def recorded(topic: str) -> list[bytes]:
-            channels = [channel for channel in recording.counts if channel.name == f"/{topic}"]
-            return [as_cdr(channel, raw) for channel, _, raw in recording.messages(channels)]
-
-        return list(zip(map(read_forecast, recorded(FORECAST)), map(read_beam, recorded(BEAM)), strict=False))
 
 
 def wrapped(payload: bytes) -> bytes:

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from beam_tracking_ros.common.defaults import DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.settings import Settings, validated
 from beam_tracking_ros.common.yaml_files import read_yaml
 from beam_tracking_ros.nodes.fleet_parameters import OutboxParameters, UpdateParameters
 from beam_tracking_ros.recordings import topics as names
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.card import DEFAULT_MODEL
 from beam_tracking_ros.tracking.policy import Policy
 
 DEMO_DRIVE = Path(__file__).parent / "demo_drive"

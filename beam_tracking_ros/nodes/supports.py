@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from std_srvs.srv import Trigger
 
@@ -13,13 +12,11 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.nodes.base import BaseNode
 from beam_tracking_ros.nodes.diagnostics import Status
 from beam_tracking_ros.nodes.handover import Delivery
+from beam_tracking_ros.recordings.support_set import Snapshot, SupportSet
 from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.tracking.link import Link
 from beam_tracking_ros.tracking.model import Model
 from beam_tracking_ros.tracking.observation import Observation
-
-if TYPE_CHECKING:
-    from beam_tracking_ros.recordings.support_set import Snapshot
 
 LOOK_PERIOD = 0.25  # s
 STATE_FOLDER = Path("~/.local/state/beamtrack")  # for shipped models, whose own folder is the package's
@@ -31,8 +28,6 @@ class LiveSupports:
     def __init__(
         self, node: BaseNode, model: Model, links: Callable[[], list[Link]], on_swap: Callable[[Model], None]
     ) -> None:
-        from beam_tracking_ros.recordings.support_set import SupportSet  # most nodes start without it
-
         settings = node.settings
         self._node, self._links, self._on_swap = node, links, on_swap
         own = Path(settings.model).expanduser()
@@ -89,7 +84,7 @@ class LiveSupports:
             self._worker.submit(self._save, snapshot)
             self._pending = self._worker.submit(self._adapted, snapshot)
 
-    def _adapted(self, snapshot: "Snapshot") -> Model:
+    def _adapted(self, snapshot: Snapshot) -> Model:
         file = snapshot.adapted(self._path)
         return (
             snapshot.model if file is None else Model(file, snapshot.model.name, self._node.settings.device)
@@ -102,7 +97,7 @@ class LiveSupports:
             self.model = model
             self._on_swap(model)
 
-    def _save(self, snapshot: "Snapshot") -> bool:
+    def _save(self, snapshot: Snapshot) -> bool:
         """A full or read-only disk must not stop the adapting."""
         try:
             snapshot.save(self._path)

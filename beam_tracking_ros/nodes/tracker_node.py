@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.nodes.base import Alarm, BaseNode, qos
@@ -13,16 +14,18 @@ from beam_tracking_ros.nodes.diagnostics import PERIOD, Diagnostics, Status
 from beam_tracking_ros.nodes.handover import Delivery, newest_wins, unpack
 from beam_tracking_ros.nodes.inputs import REFRESH_PERIOD, Arrival, Inputs
 from beam_tracking_ros.nodes.messages import BYTES_TYPE, FRAME, RECEIPT
-from beam_tracking_ros.nodes.model_updates import ModelUpdates
 from beam_tracking_ros.nodes.needs import announcer
 from beam_tracking_ros.nodes.parameters import SharedParameters, TrackerParameters
 from beam_tracking_ros.nodes.served_link import ServedLink
-from beam_tracking_ros.nodes.supports import LiveSupports
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.tracking.card import ModelCard
 from beam_tracking_ros.tracking.link import Link, forecast_together
 from beam_tracking_ros.tracking.model import Model, load_model
 from beam_tracking_ros.tracking.observation import Observation
+
+if TYPE_CHECKING:  # most nodes start without these, and so sooner
+    from beam_tracking_ros.nodes.model_updates import ModelUpdates
+    from beam_tracking_ros.nodes.supports import LiveSupports
 
 SHORTEST_TICK = 0.005  # s between two looks at whether `beam` should move on
 
@@ -39,12 +42,17 @@ class TrackerNode(BaseNode):
         self._updates: ModelUpdates | None = None
         self._supports: LiveSupports | None = None
         if self.settings.store:
+            from beam_tracking_ros.nodes import model_updates
+
             if listen:
                 self.on_new_model = announcer(self)
-            self._updates = ModelUpdates(self, self.model, self._live_links, self._use)
+            self._updates = model_updates.ModelUpdates(self, self.model, self._live_links, self._use)
             self._use(self._updates.model)
         if self.settings.collect_supports:
-            self._supports = LiveSupports(self, self.model, self._live_links, partial(setattr, self, "model"))
+            from beam_tracking_ros.nodes import supports
+
+            adopt = partial(setattr, self, "model")
+            self._supports = supports.LiveSupports(self, self.model, self._live_links, adopt)
             self.model = self._supports.model
         self._rate = 1.0  # of the frames' clock; 0 in lockstep
         self._forecasts = 0  # since the last receipt

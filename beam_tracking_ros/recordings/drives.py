@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
@@ -11,11 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.recordings.labelling import SWEEP_SHARE
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.recordings.spill import Spill, Spilled
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
-from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.sensing.readings import SECOND, Cloud, Report, VoxelMatrix
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.card import HORIZONS
 from beam_tracking_ros.tracking.losses import best_of
@@ -63,7 +65,7 @@ class Drive:
     @property
     def swept(self) -> np.ndarray:
         """(frames,) whether enough was measured to know every beam's loss. Real sweeps have a few holes."""
-        return self.measured_count >= max(0.75 * self.powers.shape[1], 2)
+        return self.measured_count >= max(SWEEP_SHARE * self.powers.shape[1], 2)
 
     def elapsed(self, step: float) -> np.ndarray:
         """(frames,) s since the frame before; one step for the first."""
@@ -94,6 +96,7 @@ class Drive:
 class _Draft:
     number: int
     site: Site
+    first_scan: int  # a checksum
     stamps: list[int] = field(default_factory=list)
     motion: list[np.ndarray] = field(default_factory=list)
     spilled: list[dict[str, Spilled]] = field(default_factory=list)
@@ -123,7 +126,7 @@ def read_drives(
                 early = _take_early_reports(reports, draft, event.stamp)
                 if draft is not None:
                     drives.append(_finished(Path(path), draft, reports))
-                draft, reports = _Draft(event.drive, event.site), early
+                draft, reports = _Draft(event.drive, event.site, _scan_checksum(event)), early
             make = wanted is None or wanted(event.drive, _episode(event.drive, event.site))
             observation = Observation.of(event, views if make else ())
             draft.site = event.site
@@ -147,6 +150,11 @@ def fused(bag: Bag, fusion: Fusion) -> Iterator[Frame | Report]:
     for reading, time in bag.readings():
         yield from fusion.push(reading, time)
     yield from fusion.flush()
+
+
+def _scan_checksum(frame: Frame) -> int:
+    cloud, voxels = frame.reading(Cloud), frame.reading(VoxelMatrix)
+    return zlib.crc32(cloud.points.tobytes() if cloud else voxels.cells.tobytes() if voxels else b"")
 
 
 def _episode(number: int, site: Site) -> int:
@@ -175,15 +183,23 @@ def _finished(bag: Path, draft: _Draft, reports: list[Report]) -> Drive:
     for index, own in by_frame.items():
         powers[index] = merged_powers(own, draft.stamps[index], size)
     motion = np.array(draft.motion)
-    # Best beams and their levels tell drives apart whatever the site's settings. Short ones need positions.
-    content = [best_of(powers), np.rint(10 * np.nan_to_num(np.fmax.reduce(powers, axis=1)))] if size else []
-    if not size or len(np.unique(content[0])) < 8:
-        content.append(np.rint(100 * np.nan_to_num(motion[:, :2])))
-    fingerprint = hashlib.sha256(b"".join(part.astype(int).tobytes() for part in content)).hexdigest()[:16]
+    fingerprint = _fingerprint(powers, motion, draft.first_scan)
     return Drive(
         bag, draft.number, _episode(draft.number, draft.site), draft.site, np.array(draft.stamps),
         motion, powers, draft.spilled, frozenset(draft.sensors), fingerprint,
     )  # fmt: skip
+
+
+def _fingerprint(powers: np.ndarray, motion: np.ndarray, first_scan: int) -> str:
+    """Best beams and their levels tell drives apart whatever the site's settings. Short ones need more."""
+    content = []
+    if powers.size:
+        content = [best_of(powers), np.rint(10 * np.nan_to_num(np.fmax.reduce(powers, axis=1)))]
+    if not content or len(np.unique(content[0])) < 8:
+        content.append(np.rint(100 * np.nan_to_num(motion[:, :2])))
+    if len(motion) == 1:  # single frames often share a place and a beam, amid other traffic
+        content.append(np.array([first_scan]))
+    return hashlib.sha256(b"".join(part.astype(int).tobytes() for part in content)).hexdigest()[:16]
 
 
 def _of_one_size(drives: list[Drive]) -> list[Drive]:

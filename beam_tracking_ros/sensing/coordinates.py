@@ -54,8 +54,8 @@ def coordinate_matrix(
         if len(along):
             rise = (along - along.min()) / max(np.ptp(along), 1e-9)
             matrix[rows, columns, 0] = RECEIVER_TAIL + np.rint(rise * (RECEIVER_NOSE - RECEIVER_TAIL))
-    elif receiver is not None and (cell := cell_of(receiver, grid)) is not None:
+    elif receiver is not None and (cell := cell_of(receiver.tolist(), grid)) is not None:
         matrix[cell] = RECEIVER_TAIL
-    if (cell := cell_of(np.zeros(3), grid)) is not None:
+    if (cell := cell_of((0, 0, 0), grid)) is not None:
         matrix[cell] = TRANSMITTER
     return matrix

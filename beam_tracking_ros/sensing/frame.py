@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -75,4 +75,12 @@ class Frame:
         cloud, pose = self.reading(Cloud), self.poses.get("lidar")
         if cloud is None or pose is None:
             return None
-        return occupancy(cloud.points, pose, grid, self.site.ground_z, self.site.max_range)
+        return _shared_occupancy(cloud, pose.tobytes(), grid, self.site.ground_z, self.site.max_range).copy()
+
+
+@lru_cache(maxsize=2)  # the two matrices' grids
+def _shared_occupancy(
+    cloud: Cloud, pose: bytes, grid: Grid, ground_z: float | None, max_range: float | None
+) -> np.ndarray:
+    """The links that share a roadside LIDAR get the same cloud, and put it in the grid only once."""
+    return occupancy(cloud.points, np.frombuffer(pose).reshape(4, 4), grid, ground_z, max_range)

@@ -4,8 +4,8 @@ import math
 from collections import deque
 
 import numpy as np
-from pymap3d import geodetic2enu
 
+from beam_tracking_ros.sensing.geodesy import east_north_up
 from beam_tracking_ros.sensing.readings import SECOND, Fix
 
 VELOCITY_WINDOW = 0.45  # s of track that the velocity is fitted to
@@ -33,7 +33,7 @@ class Track:
             return
         self.seen = fix.stamp
         altitude = fix.altitude if abs(fix.altitude) < 1e5 else self.origin[2]
-        east, north, up = map(float, geodetic2enu(fix.latitude, fix.longitude, altitude, *self.origin))
+        east, north, up = east_north_up((fix.latitude, fix.longitude, altitude), self.origin)
         if self._points:
             stamp, last_east, last_north, _ = self._points[-1]
             reach = JUMP_MARGIN + MAX_SPEED * (fix.stamp - stamp) / SECOND
@@ -67,11 +67,11 @@ class Track:
             return
         times = [(point[0] - self.seen) / SECOND for point in self._points]
         mean = sum(times) / len(times)
-        spread = sum((time - mean) ** 2 for time in times)
-        east = north = 0.0
-        for time, point in zip(times, self._points, strict=True):
-            east += (time - mean) * point[1] / spread
-            north += (time - mean) * point[2] / spread
+        east = north = spread = 0.0
+        for time, (_, x, y, _) in zip(times, self._points, strict=True):
+            lever = time - mean
+            east, north, spread = east + lever * x, north + lever * y, spread + lever * lever
+        east, north = east / spread, north / spread
         self.velocity = np.array([east, north])
         if math.hypot(east, north) > MOVING_SPEED:
             self.course = math.atan2(north, east)

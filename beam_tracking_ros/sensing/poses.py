@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from beam_tracking_ros.sensing.readings import Transform
 from beam_tracking_ros.sensing.site import Mount
 
 MAX_TRANSFORMS = 10_000
+_IDENTITY = np.eye(4)
+_IDENTITY.flags.writeable = False
 
 
 def pose_matrix(xyz: Sequence[float], rpy: Sequence[float]) -> np.ndarray:
@@ -22,6 +25,11 @@ def pose_matrix(xyz: Sequence[float], rpy: Sequence[float]) -> np.ndarray:
             [0.0, 0.0, 0.0, 1.0],
         ]
     )
+
+
+@lru_cache(maxsize=64)
+def _mount_pose(mount: Mount) -> np.ndarray:
+    return pose_matrix(mount.xyz, mount.rpy)
 
 
 def placed_points(points: np.ndarray, pose: np.ndarray, most: int) -> np.ndarray:
@@ -64,11 +72,11 @@ class FrameTree:
 
     def resolve(self, frame_id: str, mounts: dict[str, Mount]) -> tuple[str, np.ndarray] | None:
         """("site" or "vehicle", the frame's pose there), or None for an unknown frame."""
-        pose = np.eye(4)
+        pose = _IDENTITY
         for _ in range(len(self._parents) + 1):  # the bound ends a cycle
             if frame_id in mounts:
                 mount = mounts[frame_id]
-                return mount.parent, pose_matrix(mount.xyz, mount.rpy) @ pose
+                return mount.parent, _mount_pose(mount) @ pose
             if frame_id in self._roots:
                 return self._roots[frame_id], pose
             if frame_id not in self._parents:

@@ -12,7 +12,6 @@ from beam_tracking_ros.sensing.site import Site
 
 FORMAT_VERSION = 1
 HORIZONS = 5
-DEFAULT_MODEL = "canyon"
 SAME_SITE_DEGREES = 5e-4  # about 50 m
 
 
@@ -66,7 +65,6 @@ class ModelCard(Settings):
     def site_index(self, site: Site) -> int | None:
         """Which known site this is. With nothing to tell by, a model of one site takes it for its own."""
         verdicts = [known.matches(site) for known in self.sites]
-        matching = [index for index, verdict in enumerate(verdicts) if verdict]
-        if matching:
-            return next((index for index in matching if self.sites[index].name == site.name), matching[0])
+        if True in verdicts:
+            return verdicts.index(True)
         return 0 if verdicts == [None] else None

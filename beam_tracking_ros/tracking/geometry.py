@@ -7,6 +7,7 @@ from beam_tracking_ros.tracking.card import HORIZONS
 
 PLACE_SIZE = 7
 MAX_DISTANCE = 1e4  # m; a position farther from the base station is a fault
+_HORIZONS = np.arange(HORIZONS, dtype=np.float32)[:, None]
 
 
 def link_place(motion: np.ndarray, yaw: float | np.ndarray, on_vehicle: bool) -> np.ndarray:
@@ -26,19 +27,15 @@ def link_place(motion: np.ndarray, yaw: float | np.ndarray, on_vehicle: bool) ->
         turn = np.exp(-1j * yaw)
         place[:, 2] = motion[:, 2]
         position, velocity = position * turn, velocity * turn
-    place[:, 0], place[:, 1], place[:, 3], place[:, 4] = (
-        position.real,
-        position.imag,
-        velocity.real,
-        velocity.imag,
-    )
+    place[:, 0], place[:, 1] = position.real, position.imag
+    place[:, 3], place[:, 4] = velocity.real, velocity.imag
     place[~(np.abs(position) < MAX_DISTANCE)] = np.nan
     return place
 
 
 def path_ahead(place: np.ndarray, step: float) -> np.ndarray:
     """(n, horizons, 2): the far end's x and y at each horizon, at its present velocity."""
-    return place[:, None, :2] + place[:, None, 3:5] * (np.arange(HORIZONS, dtype=np.float32)[:, None] * step)
+    return place[:, None, :2] + place[:, None, 3:5] * (_HORIZONS * step)
 
 
 class DirectBeam:

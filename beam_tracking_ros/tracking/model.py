@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from beam_tracking_ros.common.defaults import DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_BEAMS, MAX_GRID_CELLS
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.alpha_beta import AlphaBetaFilter
 from beam_tracking_ros.tracking.background import Background
-from beam_tracking_ros.tracking.card import DEFAULT_MODEL, HORIZONS, ModelCard
+from beam_tracking_ros.tracking.card import HORIZONS, ModelCard
 from beam_tracking_ros.tracking.geometry import PLACE_SIZE
 from beam_tracking_ros.tracking.losses import assumed_loss_table
 from beam_tracking_ros.tracking.matching import SupportMatcher

@@ -82,7 +82,7 @@ class Health:
         share, shortfall = self.contradictions, level - powers.item(self.expected)
         if count > 1 and self.answered and not math.isnan(shortfall):
             share += MEMORY * ((shortfall > CONTRADICTION) - share)
-        checked = swept and not self.lost and self.chances is not None
-        if checked and (self.chances * (powers >= level - CONTRADICTION)).sum() < ASTONISHING:
-            return max(share, DISCREDITED)
-        return share
+        if not swept or self.lost or self.chances is None:
+            return share
+        foreseen = self.chances[powers >= level - CONTRADICTION].sum()
+        return max(share, DISCREDITED) if foreseen < ASTONISHING else share

@@ -65,10 +65,10 @@ class Senser:
         if self.array_yaw is not None:
             cues[:, DIRECT] = self._direct(path, place[:, 2])
         senses = {"cues": cues, "map": np.zeros((len(cues), HORIZONS, 2, self.codebook.size), np.float32)}
-        if self.site_map and (placed := place[:, 0] == place[:, 0]).any():
-            senses["map"][placed], cues[placed, MAP_DISTANCES] = self.site_map.look_up(
-                place[placed], path[placed]
-            )
+        placed = place[:, 0] == place[:, 0]
+        if self.site_map and (count := np.count_nonzero(placed)):
+            rows = slice(None) if count == len(placed) else placed  # a slice is cheaper than a mask
+            senses["map"][rows], cues[rows, MAP_DISTANCES] = self.site_map.look_up(place[rows], path[rows])
         if self.encoder is None:
             return senses
         inputs = {"place": place if self.trained_here else place * np.nan, **self.background.removed(views)}
