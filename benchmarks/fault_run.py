@@ -151,8 +151,8 @@ class Rig:
             self.advertise(topic, qos(100, latched=topic == topics.SITE))
         self.wait(lambda: all(each.get_subscription_count() for each in self.publishers.values()), 60)
         self.send([site])
-        while not self.play_frame(None, 0.2)[0]:  # until the whole path is connected
-            pass
+        if not any(self.play_frame(None, 0.2 * attempt)[0] for attempt in range(1, 25)):
+            sys.exit("no forecast came: the path through the nodes never connected")
 
     def advertise(self, topic, profile):
         self.publishers[topic] = self.node.create_publisher(

@@ -16,6 +16,7 @@ from beam_tracking_ros.nodes.messages import queue_depth
 from beam_tracking_ros.recordings.topics import LATCHED_TOPICS
 
 REFRESH_PERIOD = 0.25  # s between looks at the graph
+MOST_ROUNDS = 3  # over the topics, for one callback
 # Other message packages are slow to import, so those topics wait until somebody publishes them.
 EAGER_PACKAGES = ("sensor_msgs/", "std_msgs/")
 
@@ -105,9 +106,14 @@ class Inputs:
         arrivals = [first] if first else []
         # Topics without a publisher are passed over, unless the last look at the graph is out of date.
         up_to_date = first is not None and self.published(first.topic, first.link)
-        for each in self._inputs.values():
-            if each.subscription is not None and (each.publishers or not up_to_date):
-                arrivals += self._take(each)
+        for _ in range(MOST_ROUNDS):
+            started = time.time_ns()
+            for each in self._inputs.values():
+                if each.subscription is not None and (each.publishers or not up_to_date):
+                    arrivals += self._take(each)
+            # What came during the round may follow a message on a topic that the round had passed.
+            if all(arrival.arrived <= started for arrival in arrivals):
+                break
         if arrivals:
             self._callback(sorted(arrivals, key=attrgetter("arrived")))
 

@@ -12,7 +12,8 @@ from beam_tracking_ros.common.settings import Settings, validated
 from beam_tracking_ros.common.yaml_files import read_yaml
 from beam_tracking_ros.nodes.fleet_parameters import OutboxParameters, UpdateParameters
 from beam_tracking_ros.recordings import topics as names
-from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.sensing.poses import SITE_FRAME, VEHICLE_FRAME
+from beam_tracking_ros.sensing.site import Mount, Site
 from beam_tracking_ros.tracking.policy import Policy
 
 DEMO_DRIVE = Path(__file__).parent / "demo_drive"
@@ -25,8 +26,8 @@ class SharedParameters(Settings):
     model: str = Field(
         DEFAULT_MODEL, description="a model file, a shipped model's name, or none for the untrained filter"
     )
-    site_frame: str = Field("site", min_length=1, description="east-north-up at the base station")
-    vehicle_frame: str = Field("base_link", min_length=1, description="the vehicle's frame")
+    site_frame: str = Field(SITE_FRAME, min_length=1, description="east-north-up at the base station")
+    vehicle_frame: str = Field(VEHICLE_FRAME, min_length=1, description="the vehicle's frame")
     array_frame: str = Field("beam_array", min_length=1, description="the tracked array's; x is broadside")
     max_delay: float = Field(
         0.1, gt=0, description="s that a frame may queue before it is skipped for a newer one"
@@ -116,12 +117,15 @@ class Parameters(SharedParameters, FusionParameters, TrackerParameters, ReplayPa
         return DEMO_DRIVE if self.bag == "demo" and not (path / "metadata.yaml").exists() else path
 
     def full_site(self) -> Site:
-        """`site`, with the codebook file read in."""
+        """`site`, with the codebook file read in. A renamed root frame becomes a mount, so that bags keep it."""
+        roots = {self.site_frame: Mount(parent="site"), self.vehicle_frame: Mount(parent="vehicle")}
+        renamed = {name: mount for name, mount in roots.items() if name not in (SITE_FRAME, VEHICLE_FRAME)}
+        site = self.site.over(Site(mounts=renamed)) if renamed else self.site
         if not self.codebook_file:
-            return self.site
+            return site
         from beam_tracking_ros.recordings.codebook_files import read_codebook
 
-        return Site(codebook=read_codebook(Path(self.codebook_file).expanduser())).over(self.site)
+        return Site(codebook=read_codebook(Path(self.codebook_file).expanduser())).over(site)
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from std_srvs.srv import Trigger
 
 from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.fleet.edge import state_folder
 from beam_tracking_ros.nodes.base import BaseNode
 from beam_tracking_ros.nodes.diagnostics import Status
 from beam_tracking_ros.nodes.handover import Delivery
@@ -19,7 +20,6 @@ from beam_tracking_ros.tracking.model import Model
 from beam_tracking_ros.tracking.observation import Observation
 
 LOOK_PERIOD = 0.25  # s
-STATE_FOLDER = Path("~/.local/state/beamtrack")  # for shipped models, whose own folder is the package's
 
 
 class LiveSupports:
@@ -31,12 +31,11 @@ class LiveSupports:
         settings = node.settings
         self._node, self._links, self._on_swap = node, links, on_swap
         own = Path(settings.model).expanduser()
-        folder = own.parent if own.is_file() else STATE_FOLDER
+        folder = own.parent if own.is_file() else state_folder()  # a shipped model's is the package's
         self._path = Path(settings.supports_file or folder / f"{own.name}.supports").expanduser()
         self._set, self.model = SupportSet(model, settings.shots), model
         if self._path.exists():
-            self._set.load(self._path)
-            self.model = self._adapted(self._set.snapshot())
+            self._restore()
         self._worker = ThreadPoolExecutor(1)  # one, so that saves land in their order
         self._pending: Future[Model] | None = None
         self._handled, self._due = self._set.changes, 0.0
@@ -70,6 +69,18 @@ class LiveSupports:
         if self._set.changes != self._handled:
             self._worker.submit(self._save, self._set.snapshot())
         self._worker.shutdown()
+
+    def _restore(self) -> None:
+        try:
+            self._set.load(self._path)
+        except InputError as error:
+            if not self._node.settings.store:
+                raise
+            # An update may have changed the model's inputs, and nobody is there to move the file.
+            aside = self._path.rename(f"{self._path}.{time.time_ns()}.old")
+            self._node.complain(f"supports: starting afresh, and keeping the old ones in {aside} ({error})")
+        else:
+            self.model = self._adapted(self._set.snapshot())
 
     def _look(self) -> None:
         if self._pending is not None and self._pending.done():

@@ -160,7 +160,7 @@ class _Context:
         self.site: Site | None = None
         self.mounts: dict[str, Mount] = {}
         self.codebook_sizes: set[int] = set()
-        self.tree = FrameTree("site", "base_link")
+        self.tree = FrameTree()
 
     def add(self, reading: Reading | None) -> None:
         if isinstance(reading, Site):

@@ -31,19 +31,13 @@ PLACED_SENSORS = ("lidar", "objects", "camera", "radar")
 class Fusion:
     """A setting comes from `overrides` (parameters), else the topics, else `fallback` (the model)."""
 
-    def __init__(
-        self,
-        overrides: Site | None = None,
-        fallback: Site | None = None,
-        site_frame: str = "site",
-        vehicle_frame: str = "base_link",
-    ) -> None:
+    def __init__(self, overrides: Site | None = None, fallback: Site | None = None) -> None:
         self._overrides, self._fallback = overrides or Site(), fallback or Site()
         self._announced = Site()
         self._base_station: tuple[float, float, float] | None = None
         self._clocks = ClockAligner()
         self._synchroniser = Synchroniser()
-        self._tree = FrameTree(site_frame, vehicle_frame)
+        self._tree = FrameTree()
         self._track: Track | None = None
         self._turn_rate = TurnRate()
         self._next_drive = self._drive = self._index = 0

@@ -10,6 +10,8 @@ from beam_tracking_ros.sensing.readings import Transform
 from beam_tracking_ros.sensing.site import Mount
 
 MAX_TRANSFORMS = 10_000
+SITE_FRAME, VEHICLE_FRAME = "site", "base_link"
+_ROOTS = {SITE_FRAME: "site", VEHICLE_FRAME: "vehicle"}
 _IDENTITY = np.eye(4)
 _IDENTITY.flags.writeable = False
 
@@ -56,8 +58,7 @@ def beam_direction(angle: float, broadside: float, link: np.ndarray) -> np.ndarr
 class FrameTree:
     """Resolves a frame id to the site or the vehicle, through mounts first and static transforms second."""
 
-    def __init__(self, site_frame: str, vehicle_frame: str) -> None:
-        self._roots = {site_frame: "site", vehicle_frame: "vehicle"}
+    def __init__(self) -> None:
         self._parents: dict[str, tuple[str, np.ndarray]] = {}
 
     def add(self, transform: Transform) -> None:
@@ -72,15 +73,15 @@ class FrameTree:
 
     def resolve(self, frame_id: str, mounts: dict[str, Mount]) -> tuple[str, np.ndarray] | None:
         """("site" or "vehicle", the frame's pose there), or None for an unknown frame."""
-        pose = _IDENTITY
+        pose, by_name = _IDENTITY, None
         for _ in range(len(self._parents) + 1):  # the bound ends a cycle
             if frame_id in mounts:
                 mount = mounts[frame_id]
                 return mount.parent, _mount_pose(mount) @ pose
-            if frame_id in self._roots:
-                return self._roots[frame_id], pose
+            if by_name is None and frame_id in _ROOTS:  # a mount further up still wins
+                by_name = _ROOTS[frame_id], pose
             if frame_id not in self._parents:
                 break
             frame_id, step = self._parents[frame_id]
             pose = step @ pose
-        return None
+        return by_name

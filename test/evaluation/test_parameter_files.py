@@ -2,14 +2,18 @@
 
 import json
 
+import numpy as np
 import pytest
 from synthetic import street_drive, street_site
 from typer.testing import CliRunner
 
 from beam_tracking_ros import api
+from beam_tracking_ros.api.options import as_site
 from beam_tracking_ros.cli.main import app
 from beam_tracking_ros.recordings.codecs import encode
 from beam_tracking_ros.recordings.writer import BagWriter
+from beam_tracking_ros.sensing.fusion import Fusion
+from beam_tracking_ros.sensing.readings import Cloud, StaticTransforms, Transform
 
 
 @pytest.fixture(scope="module")
@@ -51,3 +55,12 @@ def test_run_joins_the_topics_of_set_and_topic():
     result = beamtrack("run", "--dry-run", "--set", "topics={gnss/fix: /rear/fix}", "--topic", "imu=/xsens")
     arguments = json.loads(result.output)[0]["ros_arguments"]
     assert {'topics.gnss/fix:="/rear/fix"', 'topics.imu:="/xsens"'} <= set(arguments)
+
+
+def test_renamed_root_frames_place_a_sensor_offline_as_they_do_live(tmp_path):
+    (tmp_path / "rig.yaml").write_text("site_frame: map")
+    fusion = Fusion(as_site(tmp_path / "rig.yaml"))
+    fusion.push(StaticTransforms((Transform("map", "pole", (1.0, 2.0, 3.0), (0.0, 0.0, 0.0, 1.0)),)), 0)
+    fusion.push(Cloud(1, "pole", np.ones((1, 3), np.float32)), 1)
+    (frame,) = fusion.flush()
+    assert frame.poses["lidar"][:3, 3].tolist() == [1, 2, 3]

@@ -40,23 +40,13 @@ class Driver:
 
     def step(self, without=None):
         best = self.send(without)
-        forecast = self.rig.until(lambda: [each for each in self.forecasts if stamp_of(each) == self.stamp])[
-            0
-        ]
-        self.misses.append(abs(ranked(forecast)[0] - best))
+        answers = self.rig.until(lambda: [each for each in self.forecasts if stamp_of(each) == self.stamp])
+        self.misses.append(abs(ranked(answers[0])[0] - best))
 
     def beams_off(self, without=None):
         for _ in range(16):
             self.step(without)
         return np.median(self.misses[-16:])
-
-
-def call(rig, service):
-    client = rig.node.create_client(Trigger, f"tracker/{service}")
-    rig.until(client.service_is_ready)
-    answer = client.call_async(Trigger.Request())
-    rig.until(answer.done)
-    return answer.result()
 
 
 def start(rig, model, name, **parameters):
@@ -92,7 +82,7 @@ def test_it_adapts_from_its_sweeps_keeps_them_over_a_restart_and_forgets_on_requ
         driver.step,
     )
     assert driver.beams_off() <= 1
-    assert call(rig, "save_supports").success and kept.exists()
+    assert rig.call(Trigger, "tracker/save_supports").success and kept.exists()
 
     rig.processes[0].terminate()
     rig.processes.pop().wait()
@@ -103,5 +93,5 @@ def test_it_adapts_from_its_sweeps_keeps_them_over_a_restart_and_forgets_on_requ
     driver = Driver(rig, **AWAY)
     assert driver.beams_off() <= 1
     assert np.median(driver.misses[:10]) <= 1  # too soon for a set collected afresh
-    assert call(rig, "clear_supports").success and not kept.exists()
+    assert rig.call(Trigger, "tracker/clear_supports").success and not kept.exists()
     assert driver.beams_off() >= 2
