@@ -20,7 +20,7 @@ class Health:
     """Of one link at one frame. Plain numbers, which are several times faster than arrays of one."""
 
     answered: bool = False  # the opening sweep has arrived
-    lost: bool = False
+    fall: float = 0.0  # dB by which the strongest probe was under the recent level
     blocked: bool = False
     recent_level: float = -math.inf  # dB
     clear_level: float = -math.inf
@@ -37,6 +37,10 @@ class Health:
     chances: np.ndarray | None = None  # (beams,)
     expected: int = -1  # the likeliest of them
 
+    @property
+    def lost(self) -> bool:
+        return self.fall > LOST_DROP
+
     def after(
         self, powers: np.ndarray, count: int, peak: int, is_label: bool, seconds: float, budget: float
     ) -> "Health":
@@ -45,11 +49,11 @@ class Health:
         The next frame is `seconds` later.
         """
         swept = count > len(powers) // 2  # real sweeps have holes
-        lost, blocked, clear_beam, contradictions = False, self.blocked, self.clear_beam, self.contradictions
+        fall, blocked, clear_beam, contradictions = 0.0, self.blocked, self.clear_beam, self.contradictions
         recent, clear = self.recent_level - RECENT_DECAY * seconds, self.clear_level
         if count and not is_label:
             level = powers.item(peak)
-            lost = level < recent - LOST_DROP and not swept
+            fall = 0.0 if swept else recent - level
             blocked = (blocked or level < recent - BLOCKED_DROP) and level < clear - BLOCKED_DROP
             clear_beam = clear_beam if blocked else peak
             recent = level if swept else max(recent, level)
@@ -58,7 +62,7 @@ class Health:
         spent = count if self.answered else 0
         return Health(
             answered=self.answered or swept or is_label,
-            lost=lost,
+            fall=fall,
             blocked=blocked,
             recent_level=recent,
             clear_level=clear,

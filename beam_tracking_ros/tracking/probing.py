@@ -13,7 +13,9 @@ CANDIDATES = 16  # only the likeliest beams compete, which keeps the cost flat f
 UNMEASURED_FRAMES = 1  # in a row, at most
 HOPELESS_LOSS = 3.0  # dB expected even after probing, at which a sweep is the better buy
 DOUBTED_PROBES = 3
-DOUBTED_SWEEP_FRAMES = 25
+DOUBTED_SWEEP_FRAMES = 20
+SLIP = 2.0  # dB of fall at which a doubted model may have slid onto a side lobe, and sweeps sooner
+SLIPPED_SWEEP_FRAMES = 6
 BLOCKED_SWEEP_SECONDS = 1.0
 
 
@@ -78,10 +80,11 @@ def adaptive_probes(policy: Policy, health: Health, choice: Choice, step_seconds
     """The beams to measure after all, or None for a sweep."""
     affordable = not policy.probe_budget or health.credit > -2
     unsearched = min(health.blocked_for, health.since_sweep)
+    doubted_pause = SLIPPED_SWEEP_FRAMES if health.fall > SLIP else DOUBTED_SWEEP_FRAMES
     wants_sweep = (
         health.lost
         or (choice.loss_left > HOPELESS_LOSS and health.since_sweep > 2)
-        or (health.doubted and health.since_sweep >= DOUBTED_SWEEP_FRAMES)
+        or (health.doubted and health.since_sweep >= doubted_pause)
         or unsearched >= max(BLOCKED_SWEEP_SECONDS / step_seconds, 10)
     )
     if not health.answered or (wants_sweep and affordable):
