@@ -13,12 +13,13 @@ from beam_tracking_ros.common.settings import validated
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.codebook_files import read_codebook
 from beam_tracking_ros.recordings.corpus import common_codebook
-from beam_tracking_ros.recordings.drives import read_drives
+from beam_tracking_ros.recordings.drives import Drive, read_drives
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.recordings.site_guess import grid_around, sector_from_bearings
 from beam_tracking_ros.recordings.topics import GNSS, is_named
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.geometry import DirectBeam, fit_array_yaw, link_place
+from beam_tracking_ros.tracking.geometry import DirectBeam, link_place
+from beam_tracking_ros.tracking.orientation import fit_array_yaw
 
 
 def set_up_site(
@@ -42,8 +43,7 @@ def set_up_site(
     if GNSS in found and site.base_station is None:
         raise InputError(f"{bag} does not say where the base station is: pass --base-station LAT LON ALT")
     drives = [drive for drive in drives if drive.site.base_station == site.base_station]
-    motion, best = (np.concatenate([getattr(drive, name) for drive in drives]) for name in ("motion", "best"))
-    fitted, notes = _fit_array(site, common_codebook(drives), motion, best)
+    fitted, notes = _fit_array(site, common_codebook(drives), drives)
     if site.grid is None and drives[0].sensors & {"lidar", "objects"}:
         fitted["grid"] = grid_around(drives)
         notes.append("The grid covers this drive and the base station, with a margin.")
@@ -61,16 +61,17 @@ def set_up_site(
     return notes
 
 
-def _fit_array(
-    site: Site, codebook: Codebook, motion: np.ndarray, best: np.ndarray
-) -> tuple[dict[str, Any], list[str]]:
+def _fit_array(site: Site, codebook: Codebook, drives: list[Drive]) -> tuple[dict[str, Any], list[str]]:
+    motion, best = (np.concatenate([getattr(drive, name) for drive in drives]) for name in ("motion", "best"))
+    drive_of = np.repeat(np.arange(len(drives)), [len(drive) for drive in drives])
     on_vehicle, notes = bool(site.array_on_vehicle), []
     if codebook.beam_angles is None and codebook.receive_beams == 1:
         guessed = sector_from_bearings(motion, best, codebook.beams, on_vehicle)
         if guessed is not None:
             codebook = guessed
             notes.append("The beams' angles are fitted as evenly spaced. Prefer --codebook if you know them.")
-    yaw = site.array_yaw if site.array_yaw is not None else fit_array_yaw(motion, best, codebook, on_vehicle)
+    if (yaw := site.array_yaw) is None:
+        yaw = fit_array_yaw(motion, best, drive_of, codebook, on_vehicle)
     if yaw is None:
         notes.append("No orientation could be fitted: that needs GNSS, sweeps and the angles (--codebook).")
         return {"codebook": codebook}, notes

@@ -12,12 +12,19 @@ from beam_tracking_ros.tracking.senses import Arrays
 CROP_FRAMES = 32
 # Shares of the crops.
 RETIMED = 0.6  # driven at another speed or backwards, where senses for that are given
-MIRRORED = 0.35
+MIRRORED = 0.3
 UNPLACED = 0.1  # without any sensor
 UNMAPPED = 0.1  # as at an unknown site
 MISLED = 0.03  # with another crop's sensors
 UNENCODED = 0.1
+# Shares of the frames.
 SKIPPED_FRAMES = 0.03
+GAPS = 0.004  # a recorder stalled and its stamps hide it, so only the sensors tell how far the vehicle went
+LONGEST_GAP = 12  # frames
+# Deviations. Without them the core knows each drive by its GNSS error, and learns its future by heart.
+POSITION_JITTER = 1.5  # m
+SPEED_JITTER = 0.08  # a share
+MIRRORED_PLACE = np.array([1, -1, 1, 1, -1, 1, 1], np.float32)  # see `link_place`
 
 
 @dataclass
@@ -46,9 +53,11 @@ def draw_crops(
 
     speeds = np.where(share(RETIMED), random.choice(list(senses), count), 1.0)
     strides = 1 + (random.random((count, length)) < SKIPPED_FRAMES * disturb)
+    gaps = (random.random(strides.shape) < GAPS * disturb) * random.integers(1, LONGEST_GAP, strides.shape)
     parts = [
-        _cut(corpus, senses[speed], chosen[speeds == speed], speed, strides[speeds == speed], random)
+        _cut(corpus, senses[speed], chosen[rows], speed, strides[rows], gaps[rows], random)
         for speed in np.unique(speeds)
+        if (rows := speeds == speed).any()
     ]
     drawn = {name: np.concatenate([part.senses[name] for part in parts]) for name in parts[0].senses}
     arrays = (
@@ -69,6 +78,8 @@ def draw_crops(
     cues[unmapped, :, cue.MAP_DISTANCES], drawn["map"][unmapped] = np.nan, 0
     cues[(unmapped & share(0.7)) | mirrored, :, cue.TRAINED_HERE] = 0
     cues[unmapped | mirrored | share(UNENCODED), :, cue.ENCODED] = 0
+    if disturb:
+        _jitter(cues[..., cue.PLACE], random)
     _mirror(crops, mirrored, corpus.codebook.beams)
     return crops
 
@@ -79,6 +90,7 @@ def _cut(
     drives: np.ndarray,
     speed: float,
     strides: np.ndarray,
+    gaps: np.ndarray,
     random: np.random.Generator,
 ) -> Crops:
     """One crop of each drive. At another speed than 1 it falls between frames, which are interpolated."""
@@ -87,7 +99,7 @@ def _cut(
     # Starts overhang both ends, so that a drive's first and last frames are drawn as often as the others.
     spare = np.maximum(last + 1 - length, 0)
     start = np.floor(np.clip(random.uniform(-length / 3, spare + length / 3 + 1), 0, spare + last // 8))
-    now = start + (np.cumsum(strides, axis=1) - strides[:, :1]) * abs(speed)
+    now = start + (np.cumsum(strides + gaps, axis=1) - (strides + gaps)[:, :1]) * abs(speed)
     ahead = now[..., None] + abs(speed) * np.arange(HORIZONS)
     scored = ahead <= last[..., None]
     ahead = first[..., None] + (ahead if speed > 0 else last[..., None] - ahead).clip(0, last[..., None])
@@ -105,7 +117,7 @@ def _cut(
     powers = np.where(np.isnan(recorded) & scored[..., :1], expected, recorded)
     drawn = {name: _between(array, now) for name, array in senses.items()}
     elapsed = np.diff(_between(corpus.seconds, now), axis=1, prepend=np.nan) / corpus.step / speed
-    drawn["cues"][..., cue.ELAPSED] = np.where(elapsed > 0, elapsed, 1)
+    drawn["cues"][..., cue.ELAPSED] = np.where((elapsed > 0) & (gaps == 0), elapsed, 1)
     return Crops(drawn, powers, losses, scored)
 
 
@@ -120,9 +132,17 @@ def _between(array: np.ndarray, frames: np.ndarray) -> np.ndarray:
     return rows
 
 
+def _jitter(places: np.ndarray, random: np.random.Generator) -> None:
+    count, length, _ = places.shape
+    places[..., :2] += random.normal(0, POSITION_JITTER, (count, 1, 2))
+    lasting, fleeting = random.normal(0, 1, (count, 1, 1)), random.normal(0, 0.5, (count, length, 1))
+    places[..., 3:5] *= 1 + SPEED_JITTER * (lasting + fleeting)
+
+
 def _mirror(crops: Crops, rows: np.ndarray, beams: int) -> None:
     cues = crops.senses["cues"]
     cues[rows, :, cue.DIRECT] = beams - 1 - cues[rows, :, cue.DIRECT]
     cues[rows, :, cue.SAME_CODEBOOK] = 0
+    cues[rows, :, cue.PLACE] *= MIRRORED_PLACE
     for array in (crops.powers, crops.losses, crops.senses["map"]):
         array[rows] = array[rows, ..., ::-1]

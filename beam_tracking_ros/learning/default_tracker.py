@@ -35,22 +35,19 @@ CROPS = 48  # a gradient step
 ROLLOUT_BATCHES, ROLLOUT_USES = 8, 2  # a rollout costs more than a gradient step, so it is made in bulk
 FUTURE_WEIGHT = 0.8
 CORE_DECAY = 0.15
-SPEEDS = (0.8, 1.25, -0.8, -1.0, -1.25)  # at which small data sets are driven again
+SPEEDS = (0.7, 0.85, 1.15, 1.35, -0.85, -1.15)  # at which small data sets are driven again
 SMALL_CORPUS = 20_000  # frames
 
 
 def build(corpus: Corpus, settings: TrainingSettings) -> Networks:
-    codebook, places = corpus.codebook, torch.tensor(corpus.places[: corpus.fitted_count])
-    core = TrackerCore(
-        codebook.beams, codebook.receive_beams, EMBEDDING * bool(corpus.view_shapes), settings.hidden
-    )
+    places = torch.tensor(corpus.places[: corpus.fitted_count])
+    core = TrackerCore(corpus.ranked, corpus.step, EMBEDDING * bool(corpus.view_shapes), settings.hidden)
     core.reader.standardise.fit(places)
     if not corpus.view_shapes:
         return {"core": core}
-    encoder = FrameEncoder(corpus.view_shapes, codebook.beams, codebook.size)
+    encoder = FrameEncoder(corpus.view_shapes, corpus.ranked)
     encoder.place.standardise.fit(places)
-    # Drives of one frame teach nothing about tracking.
-    return {"encoder": encoder, "core": core if corpus.lengths.max() > 1 else SelectionCore()}
+    return {"encoder": encoder, "core": core if corpus.has_time else SelectionCore()}
 
 
 def fit(networks: Networks, corpus: Corpus, trainer: Trainer) -> None:
@@ -61,7 +58,7 @@ def fit(networks: Networks, corpus: Corpus, trainer: Trainer) -> None:
         return
     senses = corpus_senses(corpus, encoder and as_network(encoder), trainer.settings.max_supports)
     retimed = {}
-    if encoder is None and len(corpus) < SMALL_CORPUS and corpus.lengths.max() > 1:
+    if encoder is None and len(corpus) < SMALL_CORPUS and corpus.has_time:
         retimed = {speed: _senses_at_speed(corpus, speed, trainer.settings.max_supports) for speed in SPEEDS}
     trainer.fit(core_stage(core, corpus, senses, trainer, retimed))
 
@@ -80,7 +77,8 @@ def encoder_stage(encoder: nn.Module, corpus: Corpus, trainer: Trainer) -> Stage
     off_path = np.digitize(np.nan_to_num(astray), [0.6, 1.5, 3, 8])
     judge, small = nn.Linear(EMBEDDING, 5), len(corpus) < SMALL_CORPUS
     # A bare label says nothing of the other beams; the labels at nearby positions do.
-    nearby = corpus_senses(_without_views(corpus), None, len(corpus))["map"] if corpus.bare.any() else None
+    blind = corpus.without_views(corpus.view_shapes)
+    nearby = corpus_senses(blind, None, len(corpus))["map"] if corpus.bare.any() else None
 
     def loss(frames: np.ndarray, random: np.random.Generator | None) -> Tensor:
         inputs = {"place": corpus.places[frames], **corpus.views(frames)}
@@ -112,12 +110,6 @@ def encoder_stage(encoder: nn.Module, corpus: Corpus, trainer: Trainer) -> Stage
     return stage
 
 
-def _without_views(corpus: Corpus) -> Corpus:
-    bare = copy.copy(corpus)
-    bare.view_shapes = {}
-    return bare
-
-
 def _disturbed(strips: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Thinned and moved a little along the link, so that a few thousand frames are not learnt by heart."""
     kept = random.random((len(strips), 1, *strips.shape[2:]), np.float32) > THINNED_CELLS
@@ -133,8 +125,7 @@ def core_stage(
 ) -> Stage:
     device, weight = trainer.workers.device, loss_weight(corpus.table)
     drives = own_drives(corpus, trainer.workers)
-    single_frames = corpus.lengths.max() == 1
-    crops_per_step = max(CROPS * (4 if single_frames else 1) // trainer.workers.count, 1)
+    crops_per_step = max(CROPS * (1 if corpus.has_time else 4) // trainer.workers.count, 1)
 
     def rolled(
         pool: np.ndarray, count: int, random: np.random.Generator, disturb: bool
@@ -157,32 +148,20 @@ def core_stage(
             readings, losses, scored = rolled(drives, ROLLOUT_BATCHES * crops_per_step, random, True)
             for _ in range(ROLLOUT_USES):
                 for rows in torch.from_numpy(random.permutation(len(losses))).split(crops_per_step):
-                    future = min(
-                        int(random.integers(1, HORIZONS + 2)), HORIZONS - 1
-                    )  # one a step is as good as all, and cheaper
+                    # One horizon ahead a step is as good as all, and cheaper.
+                    future = min(int(random.integers(1, HORIZONS + 2)), HORIZONS - 1)
                     horizons = slice(0, future + 1, future)
                     yield Reading(*(part[rows] for part in readings)), losses[rows], scored[rows], horizons
 
     def validate() -> float:
         held_out = np.arange(corpus.fitted_drives, len(corpus.drives))
         count = min(8 * crops_per_step * trainer.workers.count, 16 * len(held_out) + 16)
-        return float(
-            loss(
-                (*rolled(held_out, count, np.random.default_rng(0), False), slice(0, HORIZONS, HORIZONS - 1))
-            )
-        )
+        batch = rolled(held_out, count, np.random.default_rng(0), False)
+        return float(loss((*batch, slice(0, HORIZONS, HORIZONS - 1))))
 
-    steps = 300 if single_frames else int(np.clip(corpus.fitted_count / 10, 1920, 3840))
+    steps = int(np.clip(corpus.fitted_count / 10, 1920, 3840)) if corpus.has_time else 300
     # A few validation drives give a noisy score, which must not throw away the annealed weights.
-    tolerance = 0.15 / np.sqrt(len(corpus.drives) - corpus.fitted_drives)
+    tolerance = 0.3 / np.sqrt(len(corpus.drives) - corpus.fitted_drives)
     return Stage(
-        "tracker",
-        core,
-        batches,
-        loss,
-        validate,
-        steps,
-        6e-3,
-        weight_decay=CORE_DECAY,
-        tolerance=float(tolerance),
+        "tracker", core, batches, loss, validate, steps, 6e-3, CORE_DECAY, tolerance=float(tolerance)
     )

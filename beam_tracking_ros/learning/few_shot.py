@@ -47,7 +47,7 @@ def build_encoder(corpus: Corpus, settings: TrainingSettings) -> AzimuthEncoder:
 
 
 def build(corpus: Corpus, settings: TrainingSettings) -> Networks:
-    core = TrackerCore(corpus.codebook.beams, corpus.codebook.receive_beams, EMBEDDING, settings.hidden)
+    core = TrackerCore(corpus.ranked, corpus.step, EMBEDDING, settings.hidden)
     core.reader.standardise.fit(torch.tensor(corpus.places[: corpus.fitted_count]))
     return {"encoder": build_encoder(corpus, settings), "core": core}
 

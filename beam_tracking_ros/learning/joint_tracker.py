@@ -1,7 +1,5 @@
 """The default preset. With a camera or a radar it has both encoders; without, only the strips'."""
 
-import copy
-
 import numpy as np
 import torch
 
@@ -29,7 +27,7 @@ def views(sensors: set[str], settings: TrainingSettings) -> list[str]:
 
 
 def build(corpus: Corpus, settings: TrainingSettings) -> Networks:
-    strips = _with_strips_only(corpus)
+    strips = corpus.without_views(SENSOR_VIEWS)
     if strips.view_shapes == corpus.view_shapes:
         return default_tracker.build(corpus, settings)
     if not strips.view_shapes:
@@ -39,26 +37,17 @@ def build(corpus: Corpus, settings: TrainingSettings) -> Networks:
 
 
 def fit(networks: Networks, corpus: Corpus, trainer: Trainer) -> None:
-    encoder, strips = networks.get("encoder"), _with_strips_only(corpus)
+    encoder, strips = networks.get("encoder"), corpus.without_views(SENSOR_VIEWS)
     if not isinstance(encoder, JointEncoder):
-        (default_tracker if strips.view_shapes == corpus.view_shapes else few_shot).fit(
-            networks, corpus, trainer
-        )
+        preset = default_tracker if strips.view_shapes == corpus.view_shapes else few_shot
+        preset.fit(networks, corpus, trainer)
         return
     cleared = cleared_views(corpus, encoder.azimuth.views)
     trainer.fit(few_shot.AzimuthLesson(encoder.azimuth, corpus, cleared).stage(trainer))
     trainer.fit(default_tracker.encoder_stage(encoder.frame, strips, trainer))
     _choose_share(encoder.to(trainer.workers.device).eval(), strips, cleared)
-    if corpus.lengths.max() > 1:  # else there is no tracking core to train
+    if corpus.has_time:
         few_shot.fit_core(networks, encoder.azimuth, corpus, trainer)
-
-
-def _with_strips_only(corpus: Corpus) -> Corpus:
-    strips = copy.copy(corpus)
-    strips.view_shapes = {
-        name: shape for name, shape in corpus.view_shapes.items() if name not in SENSOR_VIEWS
-    }
-    return strips
 
 
 @torch.no_grad()

@@ -10,27 +10,23 @@ from torch import Tensor, nn
 
 from beam_tracking_ros.networks.layers import Tensors
 from beam_tracking_ros.networks.reading import MOTIONS, Reader, Reading, wrapped
+from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.tracking.card import HORIZONS
 
-FILTER_SIZES = [
-    1,
-    1,
-    2,
-    2,
-    2,
-    MOTIONS,
-]  # gate, share of the offset, steps, widths, heights, gains on the motions
+# Gate, share of the offset, steps, widths, heights, gains on the motions.
+FILTER_SIZES = [1, 1, 2, 2, 2, MOTIONS]
 DROPOUT = 0.1
 
 
 class TrackerCore(nn.Module):
     reach: Tensor
 
-    def __init__(self, beams: int, receive_beams: int, embedding: int, hidden: int) -> None:
+    def __init__(self, codebook: Codebook, step: float, embedding: int, hidden: int) -> None:
+        """`codebook` is in rank order, and `step` in s."""
         super().__init__()
-        size = beams * receive_beams
+        size = codebook.size
         self.hidden = hidden
-        self.reader = Reader(beams, receive_beams, embedding)
+        self.reader = Reader(codebook, step, embedding)
         self.memory_size = sum(self.reader.note_sizes) + 2 * hidden
         self.entry = nn.Sequential(
             nn.Linear(self.reader.feature_count, hidden), nn.ReLU(), nn.Dropout(DROPOUT)

@@ -9,15 +9,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from beam_tracking_ros.networks.drift import Drift
 from beam_tracking_ros.networks.layers import Standardise, Tensors, known_or_zero
 from beam_tracking_ros.networks.measurement import WINDOW, Measurement, Measurer
+from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.tracking import senses as cue
 from beam_tracking_ros.tracking.card import HORIZONS
 from beam_tracking_ros.tracking.geometry import PLACE_SIZE
 
 RATE_MEMORIES = (0.5, 0.8, 0.92)  # of the running rates, each frame
-MOTIONS = 3 + len(RATE_MEMORIES)
-SCALAR_FEATURES = 57
+MOTIONS = 4 + len(RATE_MEMORIES)
+SCALAR_FEATURES = 63
 GUIDE_SHIFT = 1e3  # guides are noted with this added, so that zero can mean "unknown"
 
 
@@ -66,7 +68,7 @@ class Reading(NamedTuple):
     innovation: Tensor  # (n, 1) where it was measured, less that
     direct: Tensor  # (n, horizons) the direct path's rank
     offset: Tensor  # (n, 1)
-    motions: Tensor  # (n, horizons, 6) the beam's travel by the guides and by the running rates
+    motions: Tensor  # (n, horizons, 7) the beam's travel by the guides, the drift and the running rates
     flags: Tensor  # (n, 4) direct path known, trained here, same codebook, wraps
     per_beam: Tensor  # (n, features, beams)
     mapped: Tensor  # (n, horizons, 2, beams)
@@ -86,13 +88,15 @@ class Reader(nn.Module):
     spans: Tensor  # and how many steps it covers
     memories: Tensor
 
-    def __init__(self, beams: int, receive_beams: int, embedding: int) -> None:
+    def __init__(self, codebook: Codebook, step: float, embedding: int) -> None:
         super().__init__()
+        beams, receive_beams = codebook.beams, codebook.receive_beams
         self.beams, self.receive_beams, self.embedding = beams, receive_beams, embedding
         self.note_sizes = [*[1] * 7, 3, 3, 3, 1, *[beams * receive_beams] * 2]
         self.feature_count = 2 * (2 * WINDOW + 1) + SCALAR_FEATURES + PLACE_SIZE + embedding
         self.per_beam_count = 5 + (receive_beams > 1) + (embedding > 0)
         self.measurer = Measurer(beams, receive_beams)
+        self.drift = Drift(codebook, step)
         self.standardise = Standardise(PLACE_SIZE)
         constants = {
             "family": torch.tensor([0] * HORIZONS + [1] * HORIZONS + [2]),
@@ -130,15 +134,18 @@ class Reader(nn.Module):
         has_level, is_peak = measured.seen * (1 - is_label), (measured.below == 0).float() * measured.mask
         notes = self._noted(old, measured, cues, guides, has_level, is_peak, innovation, stride, surprise)
         rates = notes.travel / (notes.time + 0.05)
+        place, steps = known_or_zero(cues.place), self.spans[:HORIZONS] - 1 + cues.elapsed
+        drift = self.drift(place, here, steps) * direct_known
 
         own = cues.trained_here * cues.same_codebook
         fall = (measured.level - old.level) * has_level * old.started
         signed = [innovation, 3 * innovation, stride, 2 * measured.shift, guides.moved / self.spans]
         signed += [4 * guides.moved[:, :1], residuals, notes.offset, surprise, rates, 4 * rates[:, 2:]]
+        signed += [drift / steps, 4 * drift[:, :1]]
         signed += [fall, fall / 4, (measured.level - notes.floor) * has_level / 5, measured.prominence / 5]
         sizes = [measured.size, notes.dwell, notes.time[:, 2:], cues.elapsed, known_or_zero(cues.distances)]
         sizes.append((inputs["map"][:, 0, 1] * is_peak).sum(1, keepdim=True))
-        sizes.append(known_or_zero(cues.place[:, 3:5].square().sum(1, keepdim=True).sqrt()))
+        sizes.append(place[:, 3:5].square().sum(1, keepdim=True).sqrt())
         phase = here * (2 * torch.pi / self.beams)
         waves = torch.cat([phase, 2 * phase], 1)
         features = [
@@ -163,7 +170,7 @@ class Reader(nn.Module):
             features.append(inputs["embedding"] * cues.encoded)
             per_beam.append(evidence.clamp(min=-12) * cues.encoded)
         flags = torch.cat([direct_known, own, cues.same_codebook, cues.wraps], 1)
-        motions = self._motions(guides.moved, rates, cues.elapsed)
+        motions = self._motions(guides.moved, drift, rates, steps)
         return Reading(
             torch.cat(features, 1), centre, innovation, direct, notes.offset, motions, flags,
             torch.stack(per_beam, 1), inputs["map"],
@@ -212,7 +219,7 @@ class Reader(nn.Module):
             trace=torch.maximum(is_peak, 0.97 * old.trace),
         )
 
-    def _motions(self, moved: Tensor, rates: Tensor, elapsed: Tensor) -> Tensor:
-        steps = self.spans[:HORIZONS, None] + elapsed[:, None] - 1
-        carried = torch.cat([moved[:, -1:], rates], 1)[:, None] * steps
-        return torch.cat([moved[:, :HORIZONS, None], moved[:, HORIZONS:-1, None], carried], 2).clamp(-24, 24)
+    def _motions(self, moved: Tensor, drift: Tensor, rates: Tensor, steps: Tensor) -> Tensor:
+        by_direct, by_map, by_encoder = moved.split([HORIZONS, HORIZONS, 1], 1)
+        carried = torch.cat([by_encoder, rates], 1)[:, None] * steps[..., None]
+        return torch.cat([torch.stack([by_direct, by_map, drift], 2), carried], 2).clamp(-24, 24)

@@ -117,7 +117,7 @@ class Parameters(SharedParameters, FusionParameters, TrackerParameters, ReplayPa
         return DEMO_DRIVE if self.bag == "demo" and not (path / "metadata.yaml").exists() else path
 
     def full_site(self) -> Site:
-        """`site`, with the codebook file read in. A renamed root frame becomes a mount, so that bags keep it."""
+        """`site`, with the codebook file read in. A renamed root frame becomes a mount, which bags keep."""
         roots = {self.site_frame: Mount(parent="site"), self.vehicle_frame: Mount(parent="vehicle")}
         renamed = {name: mount for name, mount in roots.items() if name not in (SITE_FRAME, VEHICLE_FRAME)}
         site = self.site.over(Site(mounts=renamed)) if renamed else self.site

@@ -2,7 +2,8 @@
 both start here.
 """
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Container, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -14,9 +15,10 @@ from beam_tracking_ros.recordings.splits import episode_of
 from beam_tracking_ros.sensing.readings import SECOND
 from beam_tracking_ros.tracking.background import BACKGROUND_FRAMES, Background, has_background
 from beam_tracking_ros.tracking.card import KnownSite
-from beam_tracking_ros.tracking.geometry import fit_array_yaw, link_place
+from beam_tracking_ros.tracking.geometry import link_place
 from beam_tracking_ros.tracking.losses import assumed_loss_table, completed_losses, fit_loss_table
 from beam_tracking_ros.tracking.model import stack_views
+from beam_tracking_ros.tracking.orientation import fit_array_yaw
 from beam_tracking_ros.tracking.predictor import rank_order
 from beam_tracking_ros.tracking.senses import Arrays
 from beam_tracking_ros.tracking.supports import Supports, balanced_sample
@@ -79,6 +81,16 @@ class Corpus:
 
     def __len__(self) -> int:
         return len(self.drive_of)
+
+    @property
+    def has_time(self) -> bool:
+        """Drives of one frame teach nothing about tracking."""
+        return bool(self.lengths.max() > 1)
+
+    def without_views(self, names: Container[str]) -> "Corpus":
+        fewer = copy.copy(self)
+        fewer.view_shapes = {name: shape for name, shape in self.view_shapes.items() if name not in names}
+        return fewer
 
     def views(self, frames: np.ndarray) -> Arrays:
         drives = self.drive_of[frames]
@@ -159,7 +171,8 @@ class Corpus:
             here = self.site_of == index
             if (unstated := here & np.isnan(stated)).any():
                 used = unstated & (np.arange(len(self)) < self.fitted_count)
-                yaw = fit_array_yaw(self.motion[used], self.best[used], self.ranked, self.on_vehicle)
+                frames = self.motion[used], self.best[used], self.drive_of[used]
+                yaw = fit_array_yaw(*frames, self.ranked, self.on_vehicle)
                 self.yaws[unstated] = np.nan if yaw is None else yaw
             else:
                 yaw = float(stated[here][0]) if np.ptp(stated[here]) == 0 else None

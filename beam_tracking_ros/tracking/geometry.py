@@ -65,22 +65,3 @@ class DirectBeam:
         else:
             pointing = (np.arctan2(y, x) - self._first) % (2 * np.pi) + self._first
         return np.interp(pointing, self._pointing, self._ranks).astype(np.float32)
-
-
-def fit_array_yaw(motion: np.ndarray, best: np.ndarray, codebook: Codebook, on_vehicle: bool) -> float | None:
-    """The broadside direction that best explains the best beams (n,); None if the data cannot tell."""
-    direct = DirectBeam(codebook)
-    usable = np.flatnonzero(np.isfinite(link_place(motion, 0.0, on_vehicle)[:, 0]) & (best >= 0))
-    if not direct.known or len(usable) < 5:
-        return None
-    usable = usable[:: len(usable) // 2000 + 1]
-    ranks = codebook.ranks[best[usable]]
-
-    def misfit(yaw: float) -> float:
-        place = link_place(motion[usable], yaw, on_vehicle)
-        error = codebook.rank_difference(direct(place[:, None, :2], place[:, 2])[:, 0], ranks)
-        # The logarithm keeps reflections from pulling the fit; the far end is more likely in front.
-        return float(np.log1p(np.square(error / 2)).mean() + 0.05 * (place[:, 0] < 0).mean())
-
-    coarse = min(np.radians(np.arange(-180, 180, 3)), key=misfit)
-    return float(min(coarse + np.radians(np.arange(-3, 3, 0.1)), key=misfit))

@@ -51,6 +51,21 @@ def roadside_pass(number, frames=32, road=12.0, turn=0.0, scenery=0):
         ]
 
 
+def crossing_passes(frames=32):
+    """Two cars of one look pass each other: each frame's shared readings, and each car's report."""
+    for index, bearing in enumerate(np.linspace(-0.7, 0.7, frames)):
+        stamp, cars = 1_700_000_000 * SECOND + index * STEP, [(bearing, 11.5), (-bearing, 12.5)]
+        seen = [(azimuth, north / np.cos(azimuth)) for azimuth, north in cars]
+        first, second = (picture_of(*each) for each in seen)
+        echoes = np.float32([[far * np.cos(azimuth), far * np.sin(azimuth), 0] for azimuth, far in seen])
+        readings = [
+            Cloud(stamp, "rig", np.concatenate([scan_of(*each) for each in seen])),
+            Picture(stamp, "rig", np.where(first[..., :1] == 20, first, second)),
+            RadarPoints(stamp, "rig", echoes, np.float32([3, 3]), np.float32([30, 30])),
+        ]
+        yield readings, [Report(stamp, true_powers(-north * np.tan(angle), north)) for angle, north in cars]
+
+
 def write_roadside_bag(path, drives, site=None, without=(), **pass_settings):
     with BagWriter(path) as writer:
         for number in range(drives):

@@ -5,12 +5,13 @@ import sys
 
 import numpy as np
 import pytest
-from few_shot.roadside import rig_site, write_roadside_bag
+from few_shot.roadside import crossing_passes, rig_site, write_roadside_bag
 from synthetic import ANGLES
 
 from beam_tracking_ros import api
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.recordings.drives import read_drives
+from beam_tracking_ros.recordings.writer import BagWriter
 from beam_tracking_ros.tracking.pointing import fit_pointing
 from beam_tracking_ros.tracking.supports import balanced_sample, shots_of_each
 
@@ -58,6 +59,23 @@ def test_it_finds_the_beam_under_every_feedback(home_bag, sighted_model, feedbac
 @pytest.mark.parametrize("sensor", ["camera", "lidar", "radar"])
 def test_any_sensor_may_be_missing(sighted_model, tmp_path, sensor):
     assert beams_off(write_roadside_bag(tmp_path / "bag", 1, without=[sensor]), sighted_model, 0) < 1.2
+
+
+@pytest.mark.parametrize("car", [0, 1])
+def test_without_a_position_recent_beams_tell_two_crossing_cars_apart(sighted_model, tmp_path, car):
+    with BagWriter(tmp_path / "bag") as writer:
+        writer.start_drive(0, rig_site())
+        for readings, reports in crossing_passes():
+            for reading in (*readings, reports[car]):
+                writer.write(reading)
+    _, *choices = [served for _, served in api.forecasts(tmp_path / "bag", sighted_model, "adaptive")]
+    misses = np.abs(choices - read_drives(tmp_path / "bag")[0].best[1:])
+    assert np.mean(misses <= 1) > 0.8 and np.median(misses[-8:]) == 0
+
+
+def test_the_supports_of_one_drive_do_not_outvote_a_clear_sighting(away_bag, sighted_model, tmp_path):
+    adapted = api.adapt(away_bag, sighted_model, tmp_path / "away.beam", drives="0")
+    assert max(beams_off(away_bag, adapted, drive) for drive in (1, 2, 3)) < 0.7
 
 
 def test_two_drives_bring_up_a_turned_rig_without_torch(away_bag, sighted_model, tmp_path):
