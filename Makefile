@@ -7,6 +7,8 @@ OUT ?= out
 # Keep ROS traffic on this machine and away from other ROS systems on it.
 export ROS_AUTOMATIC_DISCOVERY_RANGE = LOCALHOST
 export ORT_DISABLE_TELEMETRY = 1
+# pip does not compile the packages, so Python must keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 .PHONY: demo test lint bench results models

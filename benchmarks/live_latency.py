@@ -1,4 +1,4 @@
-"""Times from a publisher in this process to the forecast's arrival back here, at 50 Hz, and prints JSON.
+"""Times from a publisher in this process to the forecast's arrival back here, and prints JSON.
 
 python benchmarks/live_latency.py ours|floor|plain|links [--seconds 600]
 """
@@ -20,13 +20,16 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("subject", choices=["ours", "floor", "plain", "links"])
 parser.add_argument("--seconds", type=float, default=10)
 parser.add_argument("--points", type=int, default=65_536)
+parser.add_argument("--rate", type=float, default=50, help="Hz")
+parser.add_argument("--best-effort", action="store_true", help="publish the clouds as most drivers do")
+parser.add_argument("--no-profile", action="store_true", help="publish on Fast DDS's default settings")
 parser.add_argument("--links", type=int, default=32)
 parser.add_argument("--model", default="canyon")
 options = parser.parse_args()
 local = local_environment()
 os.environ.clear()
 os.environ.update(local)
-if options.subject != "plain":
+if options.subject != "plain" and not options.no_profile:
     tune_process()
 
 import numpy as np  # noqa: E402
@@ -34,11 +37,12 @@ import rclpy  # noqa: E402
 from sensor_msgs.msg import PointCloud2  # noqa: E402
 from workloads import demo_frames, passing_car, street_site  # noqa: E402
 
-from beam_tracking_ros.nodes.base import message_class  # noqa: E402
+from beam_tracking_ros.nodes.base import message_class, qos  # noqa: E402
 from beam_tracking_ros.nodes.graph import plan  # noqa: E402
 from beam_tracking_ros.recordings.codecs import encode  # noqa: E402
 
-PERIOD, WARM_UP = 0.02, 150  # s; frames that are not counted
+PERIOD = 1 / options.rate
+WARM_UP = round(3 / PERIOD)  # frames that are not counted
 
 
 def stamped(raw: bytes, stamp: int) -> bytes:
@@ -83,7 +87,11 @@ def main() -> None:
         cleanup.callback(rclpy.shutdown)
         node = rclpy.create_node("bench")
         publishers = {
-            (link, topic): node.create_publisher(message_class(msgtype), link + topic, 10)
+            (link, topic): node.create_publisher(
+                message_class(msgtype),
+                link + topic,
+                qos(10, reliable=not (options.best_effort and topic == "lidar/points")),
+            )
             for link in links
             for topic, msgtype, _ in frames[0]
         }
@@ -122,12 +130,12 @@ def main() -> None:
             for link in links if reports else ():
                 publishers[link, reports[0][0]].publish(reports[0][1])
             collect()
-            if index >= WARM_UP and index % 50 == 0:
+            if index >= WARM_UP and index % options.rate < 1:
                 memory.append(sum(map(resident_mb, processes)))
             time.sleep(max(started + (index + 1) * PERIOD - time.monotonic(), 0))
         time.sleep(0.3)
         collect()
-    median, p99 = np.percentile(delays, [50, 99])
+    median, p99 = np.percentile(delays or [np.nan], [50, 99])
     figures = {"median_ms": median, "p99_ms": p99, "sent": count * len(links), "answered": len(delays)}
     print(json.dumps(figures | {"memory_mb": [memory[len(memory) // 10], memory[-1]]}))
 

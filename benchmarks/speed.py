@@ -148,6 +148,11 @@ def live(folder: Path) -> Iterator[Row]:
         yield Row(
             "Live, 1 MB clouds at 50 Hz, median", ours["median_ms"], "ms", name, other["median_ms"], note
         )
+    large = ("ours", "--points", 393_216, "--rate", 10, "--seconds", 6, "--best-effort")
+    ours, stock = live_figures(*large), live_figures(*large, "--no-profile")
+    note = f"answered of {ours['sent']}: {ours['answered']} with it, {stock['answered']} without"
+    work = "Live, 6 MB clouds at 10 Hz from a best-effort driver with our profile, median"
+    yield Row(work, ours["median_ms"], "ms", note=note)
     yield Row("Live, 32 links at 50 Hz, median", links["median_ms"], "ms", note=links["note"])
 
 
