@@ -44,6 +44,9 @@ def plan(
     if not re.fullmatch(r"/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*/?)?", namespace, re.ASCII):
         raise InputError(f"namespace '{namespace}': use letters, digits and _, and start with a letter")
     settings = parameters_from(given)
+    if rviz and settings.bag and not settings.record and not {"loop", "passes"} & settings.model_fields_set:
+        given = {**given, "loop": True}  # else RViz would close with the bag, perhaps before it has drawn
+        settings = parameters_from(given)
     if settings.bag or split:
         _check_inputs(settings)
     values = dict(flattened(settings.model_dump(mode="json")))
@@ -56,7 +59,8 @@ def plan(
     module = "beam_tracking_ros.nodes.main"
     processes = [Process(name, [sys.executable, "-m", module, name], arguments) for name in names]
     if rviz:
-        processes.append(Process("rviz2", _rviz_command(settings), shared, essential=bool(settings.bag)))
+        clock = ["-p", "use_sim_time:=true"] * settings.use_sim_time
+        processes.append(Process("rviz2", _rviz_command(settings), clock + shared, bool(settings.bag)))
     return processes
 
 

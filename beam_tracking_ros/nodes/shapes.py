@@ -25,7 +25,8 @@ VEHICLE, PROBED, SERVED, MEASURED = (
 )
 CAR_HEIGHT = 1.5  # m
 DEFAULT_REACH = 20.0  # m that beams are drawn while the vehicle's position is unknown
-LOBE_WIDTH = 0.03  # rad to either side
+LOBE_WIDTH = 0.07  # rad to either side, for a certain beam
+TEXT_HEIGHT, TEXT_SETBACK = 1.3, 9.0  # m
 MOST_RAYS = 256
 UNKNOWN_SPAN = math.pi / 2  # beams without angles are spread over this, by index
 
@@ -63,13 +64,16 @@ def array_pose(state: LinkState) -> tuple[tuple[float, float, float], float] | N
     return state.position, state.heading + (state.array_yaw or 0.0)
 
 
-def status_markers(text: str, ground_z: float | None = None) -> list[Marker]:
+def status_markers(text: str, state: LinkState | None) -> list[Marker]:
     """The base station and a line of text, which can be shown before anything has arrived."""
-    height = max(-(ground_z or 0.0), 1.0)
+    height = max(-(state.ground_z or 0.0), 1.0) if state else 1.0
     mast = _marker("base station", Marker.CYLINDER, GREY, (0.6, 0.6, height))
     mast.pose.position.z = -height / 2
-    label = _marker("status", Marker.TEXT_VIEW_FACING, WHITE, (0, 0, 1.5))
-    label.text, label.pose.position.z = text, 5.0
+    label = _marker("status", Marker.TEXT_VIEW_FACING, WHITE, (0, 0, TEXT_HEIGHT))
+    yaw = state.array_yaw if state and not state.array_on_vehicle else None
+    behind = -math.pi / 2 if yaw is None else yaw + math.pi  # where no beam points
+    label.pose.position = _point((TEXT_SETBACK * math.cos(behind), TEXT_SETBACK * math.sin(behind), 2.0))
+    label.text = text
     return [mast, label]
 
 
@@ -105,23 +109,27 @@ def beam_markers(
 
     def rays(name: str, colour: Colour, width: float, share: float, beams: Iterable[int | None]) -> Marker:
         known = [beam for beam in beams if beam is not None and 0 <= beam < len(angles)]
-        return _lines(
-            name, Marker.LINE_LIST, colour, width, [end for b in known for end in (origin, ray(b, share))]
-        )
+        lift = (0, 0, 2 * width)  # of rays that coincide, the widest lies on top
+        ends = [end + lift for beam in known for end in (origin, ray(beam, share))]
+        return _lines(name, Marker.LINE_LIST, colour, width, ends)
 
     lobes = _marker("lobes", Marker.TRIANGLE_LIST, (1.0, 1.0, 1.0, 0.6), (1, 1, 1))
     now = forecast.points[(forecast.points["horizon"] == 0) & (forecast.points["beam"] < len(angles))][
         :TOP_BEAMS
     ]
-    for beam, chance in zip(now["beam"].tolist(), now["probability"].tolist(), strict=True):
-        share, colour = 0.2 + 0.8 * math.sqrt(chance), _rgba((chance**0.5, 0.25, 1 - chance**0.5, 0.6))
-        sides = [ray(beam, 0.8 * share, turn) for turn in (-LOBE_WIDTH, LOBE_WIDTH)]
+    # The likeliest goes last, so that it is painted over the others.
+    for beam, weight in zip(
+        now["beam"][::-1].tolist(), np.sqrt(now["probability"][::-1]).tolist(), strict=True
+    ):
+        share, colour = 0.3 + 0.7 * weight, _rgba((weight, 0.25, 1 - weight, 0.8))
+        sides = [ray(beam, 0.8 * share, side * share * LOBE_WIDTH) for side in (-1, 1)]
         corners = [origin, sides[0], sides[1], sides[0], ray(beam, share), sides[1]]
         lobes.points += map(_point, corners)
         lobes.colors += [colour] * len(corners)
+    probe_share = 1.3 if len(forecast.probes) <= TOP_BEAMS else 0.25  # a long sweep would hide the rest
     return [
         lobes if lobes.points else _removed("lobes"),
-        rays("probed", PROBED, 0.05, 0.5, forecast.probes[:MOST_RAYS].tolist()),
-        rays("served", SERVED, 0.25, 1.0, [served]),
-        rays("measured", MEASURED, 0.1, 1.15, [measured]),
+        rays("probed", PROBED, 0.12, probe_share, forecast.probes[:MOST_RAYS].tolist()),
+        rays("served", SERVED, 0.3, 1.0, [served]),
+        rays("measured", MEASURED, 0.2, 1.15, [measured]),
     ]
