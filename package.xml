@@ -17,6 +17,7 @@
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>
+  <exec_depend>ros2run</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
@@ -26,16 +27,20 @@
   <exec_depend>tf_transformations</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
-  <!-- The other Python libraries in setup.py are too old or missing in Ubuntu. docs/vehicle.md installs them
-       in a virtual environment, which leaves these as they are. -->
+  <!-- docs/vehicle.md installs the rest of setup.py's list in a virtual environment, which leaves these as they are.
+       rosdep has no key for lz4, mcap, pykdtree and zstandard, and only pip keys for onnxruntime and rosbags.
+       pydantic, typer, rich, pymap3d and OpenCV come from pip too, since Ubuntu's may be too old.
+       rviz2 is optional, and left out so that a vehicle needs no desktop. -->
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-pil</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-venv</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
 
+  <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-pytest</test_depend>
-  <test_depend>sensor_msgs_py</test_depend>
+  <test_depend>python3-pytest-timeout</test_depend>
 
   <export>
     <build_type>ament_python</build_type>

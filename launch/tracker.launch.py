@@ -15,6 +15,7 @@ from launch_ros.actions import Node
 from launch import LaunchDescription
 
 PACKAGE = "beam_tracking_ros"
+WRONG_PYTHON = "Build with `.venv/bin/python -m colcon build`, as docs/vehicle.md describes."
 
 # Left empty, each takes its value from `params`, else the nodes' own default.
 PARAMETERS = {
@@ -25,7 +26,7 @@ PARAMETERS = {
     "record": "A new bag for the inputs and the results",
     "overwrite": "true lets `record` replace a bag",
     "rate": "Times real time (1); 0 replays in lockstep",
-    "loop": "true plays the bag again and again",
+    "loop": "true plays the bag again and again, as is the default with rviz",
     "paused": "true waits for the service player/resume",
     "clock": "publish sends the bag's time on /clock",
     "sync": "latest (the default), or approximate or exact for message_filters",
@@ -49,7 +50,8 @@ def start_nodes(context):
     command += [f"--{name}" for name in SWITCHES if given[name].lower() == "true"]
     planned = subprocess.run(command, capture_output=True, text=True)
     if planned.returncode:
-        raise RuntimeError(planned.stderr.strip())
+        hint = f"\n{WRONG_PYTHON}" if "ModuleNotFoundError" in planned.stderr else ""
+        raise RuntimeError(planned.stderr.strip() + hint)
     return [
         Node(
             executable=process["command"][0],
