@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+import typing
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -60,6 +61,8 @@ def check_installation() -> None:
 def ray_tracer() -> SimpleNamespace:
     """Dr.Jit, Mitsuba and Sionna RT as `dr`, `mi` and `rt`."""
     check_installation()
+    if sys.version_info < (3, 11):  # Sionna RT installs there, but imports typing.Self
+        typing.Self = require("typing_extensions", "sim").Self  # type: ignore[attr-defined]
     dr, mi = require("drjit", "sim"), require("mitsuba", "sim")
     mi.set_variant("llvm_ad_mono_polarized")
     dr.set_thread_count(1)  # a step is too small to share out; episodes run in parallel instead

@@ -4,8 +4,6 @@ from fleet.conftest import rig  # noqa: F401 - a fixture
 
 from beam_tracking_ros import api
 
-pytest.importorskip("torch", reason="training needs the 'train' extra")
-
 
 @pytest.fixture(scope="session")
 def home_bag(tmp_path_factory):
@@ -21,5 +19,6 @@ def away_bag(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def sighted_model(home_bag, tmp_path_factory):
+    pytest.importorskip("torch", reason="training needs the 'train' extra")
     out = tmp_path_factory.mktemp("sighted") / "few-shot.beam"
     return api.train(home_bag, out, preset="few-shot", drives="0-6", steps=128, hidden=16)

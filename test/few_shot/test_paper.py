@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pytest
+
+pytest.importorskip("torch", reason="training needs the 'train' extra")
 import torch
 
 from beam_tracking_ros import api
