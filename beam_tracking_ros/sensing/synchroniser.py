@@ -40,6 +40,10 @@ class _Stream:
         self.last = reading.stamp
         self.readings.append(reading)
 
+    def due_by(self, stamp: int) -> bool:
+        """Allows for jitter, but little: a slow sensor must not hold up several of a fast anchor's frames."""
+        return not self.gaps or self.last + self.period - min(self.period // 4, MAX_WAIT // 2) <= stamp
+
     def live_at(self, stamp: int) -> bool:
         return stamp - self.last <= SILENT_PERIODS * self.period
 
@@ -126,9 +130,7 @@ class Synchroniser:
     def _complete(self, stamp: int) -> bool:
         """Whether no live sensor is due by `stamp`. A drive's first frame cannot know, so it waits."""
         return self._last_frame is not None and not any(
-            stream.last < stamp
-            and stream.live_at(stamp)
-            and (not stream.gaps or stream.last + 0.75 * stream.period <= stamp)
+            stream.last < stamp and stream.live_at(stamp) and stream.due_by(stamp)
             for sensor, stream in self._streams.items()
             if sensor != "radio"
         )

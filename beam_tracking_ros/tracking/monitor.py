@@ -25,6 +25,7 @@ class Health:
     recent_level: float = -math.inf  # dB
     clear_level: float = -math.inf
     contradictions: float = 0.0  # running share of comparisons that the forecast lost
+    frames: int = 0  # since the opening sweep
     probes: float = 0.0  # running mean a frame, the opening sweep aside
     credit: float = 0.0  # probes saved up against the budget
     since_sweep: int = 0  # frames
@@ -67,7 +68,8 @@ class Health:
             recent_level=recent,
             clear_level=clear,
             contradictions=contradictions,
-            probes=self.probes + MEMORY * (spent - self.probes),
+            frames=self.frames + self.answered,
+            probes=self.probes + max(MEMORY, 1 / (self.frames + 1)) * (spent - self.probes),
             credit=min(self.credit + budget - spent, len(powers)),
             since_sweep=0 if swept else self.since_sweep + 1,
             blocked_for=self.blocked_for + 1 if blocked else 0,

@@ -116,3 +116,13 @@ def test_a_looped_bag_gives_the_same_frames_on_each_pass(length, sensors):
         length // 100,
         length // 50,
     ]
+
+
+def test_a_slow_sensor_holds_up_only_the_frame_that_it_is_due_for():
+    synchroniser, held = Synchroniser(), []
+    for ms in range(0, 2000, 20):
+        synchroniser.push(MAKE["lidar"](START + ms * MS))
+        held += [ms] * (synchroniser.waiting and ms > 400)
+        if ms % 400 == 0:
+            synchroniser.push(MAKE["camera"](START + ms * MS))
+    assert held == [800, 1200, 1600]
