@@ -12,6 +12,7 @@ from beam_tracking_ros.tracking.senses import Arrays
 CROP_FRAMES = 32
 # Shares of the crops.
 RETIMED = 0.6  # driven at another speed or backwards, where senses for that are given
+JOINED_LATE = 0.45  # in those small sets too, or the core learns that every pass begins at an edge
 MIRRORED = 0.3
 UNPLACED = 0.1  # without any sensor
 UNMAPPED = 0.1  # as at an unknown site
@@ -54,8 +55,9 @@ def draw_crops(
     speeds = np.where(share(RETIMED), random.choice(list(senses), count), 1.0)
     strides = 1 + (random.random((count, length)) < SKIPPED_FRAMES * disturb)
     gaps = (random.random(strides.shape) < GAPS * disturb) * random.integers(1, LONGEST_GAP, strides.shape)
+    joined = share(JOINED_LATE) if len(senses) > 1 else np.zeros(count, bool)
     parts = [
-        _cut(corpus, senses[speed], chosen[rows], speed, strides[rows], gaps[rows], random)
+        _cut(corpus, senses[speed], chosen[rows], speed, strides[rows], gaps[rows], joined[rows], random)
         for speed in np.unique(speeds)
         if (rows := speeds == speed).any()
     ]
@@ -91,6 +93,7 @@ def _cut(
     speed: float,
     strides: np.ndarray,
     gaps: np.ndarray,
+    joined: np.ndarray,
     random: np.random.Generator,
 ) -> Crops:
     """One crop of each drive. At another speed than 1 it falls between frames, which are interpolated."""
@@ -99,6 +102,8 @@ def _cut(
     # Starts overhang both ends, so that a drive's first and last frames are drawn as often as the others.
     spare = np.maximum(last + 1 - length, 0)
     start = np.floor(np.clip(random.uniform(-length / 3, spare + length / 3 + 1), 0, spare + last // 8))
+    if joined.any():
+        start = np.where(joined[:, None], np.floor(random.uniform(0, 0.7 * last + 1)), start)
     now = start + (np.cumsum(strides + gaps, axis=1) - (strides + gaps)[:, :1]) * abs(speed)
     ahead = now[..., None] + abs(speed) * np.arange(HORIZONS)
     scored = ahead <= last[..., None]
