@@ -44,7 +44,7 @@ def demo_frames(points: int, layout: str = "xyzi") -> tuple[Site, list[list[Mess
                 messages.append(
                     (*encode(reading)[:2], point_cloud_bytes(reading.stamp, reading.frame_id, table))
                 )
-            else:
+            elif reading.sensor in ("gnss", "heading"):
                 messages.append(encode(reading))
         frames.append(messages)
     return site, frames, np.array(powers)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Rebuilds the shipped models and the demo drive from simulated scenes: about 45 minutes and 8 GB on two cores.
+# Rebuilds the shipped models and the demo drive from simulated scenes: about 40 minutes and 8 GB on two cores.
 set -euo pipefail
 package="$(cd "$(dirname "$0")/.." && pwd)/beam_tracking_ros"
 shipped="$package/tracking/shipped"
@@ -20,4 +20,5 @@ beamtrack train roadside --preset few-shot --fold 0/5 --out "$shipped/roadside.b
 
 beamtrack simulate canyon "$package/nodes/demo_drive" --seed 9 --episodes 1 --set steps=180 \
   --set traffic.receivers=1 --set 'base_stations=[{position: [0, -10, 5.5], yaw: 1.5707963}]' \
-  --set sensors.objects=null --overwrite
+  --set sensors.objects=null --set 'sensors.camera={rate: 5, width: 256, height: 144, quality: 70}' \
+  --set 'sensors.radar={rate: 2.5, chirps: 16, samples: 64}' --overwrite

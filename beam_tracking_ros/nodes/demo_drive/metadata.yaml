@@ -7,11 +7,11 @@ rosbag2_bagfile_information:
   files:
   - duration:
       nanoseconds: 3580002000
-    message_count: 902
+    message_count: 929
     path: demo_drive.mcap
     starting_time:
       nanoseconds_since_epoch: 1699999999999998000
-  message_count: 902
+  message_count: 929
   relative_file_paths:
   - demo_drive.mcap
   ros_distro: rosbags
@@ -46,6 +46,22 @@ rosbag2_bagfile_information:
       type: sensor_msgs/msg/PointCloud2
       type_description_hash: 
         RIHS01_9198cabf7da3796ae6fe19c4cb3bdd3525492988c70522628af5daa124bae2b5
+  - message_count: 18
+    topic_metadata:
+      name: /camera/image/compressed
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: sensor_msgs/msg/CompressedImage
+      type_description_hash: 
+        RIHS01_15640771531571185e2efc8a100baf923961a4d15d5569652e6cb6691e8e371a
+  - message_count: 9
+    topic_metadata:
+      name: /radar/cube
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: sensor_msgs/msg/Image
+      type_description_hash: 
+        RIHS01_d31d41a9a4c4bc8eae9be757b0beed306564f7526c88ea6a4588fb9582527d47
   - message_count: 180
     topic_metadata:
       name: /gnss/fix
