@@ -13,6 +13,7 @@ from beam_tracking_ros.tracking.runtime import Graph
 from beam_tracking_ros.tracking.senses import Arrays, Network
 
 TOLERANCE = 2e-3
+NEGLIGIBLE = -11.0  # a log chance; below it, the rounding in onnxruntime's sigmoid shows
 
 
 def as_tensors(arrays: Arrays, device: torch.device | str) -> Tensors:
@@ -60,8 +61,10 @@ def export_graph(module: nn.Module, example: Arrays) -> bytes:
         )
     actual = Graph(graph.getvalue(), "the exported network")(example)
     for name, values in expected.items():
+        floor = NEGLIGIBLE if name == "evidence" else -np.inf
+        pair = np.maximum(actual[name], floor), np.maximum(values, floor)
         # A rounding at exactly half a beam may fall either way, so a rare row may differ.
-        close = np.isclose(actual[name], values, rtol=TOLERANCE, atol=TOLERANCE).reshape(len(values), -1)
+        close = np.isclose(*pair, rtol=TOLERANCE, atol=TOLERANCE).reshape(len(values), -1)
         if close.all(axis=1).mean() < 0.9:
             raise RuntimeError(f"the exported network's {name} differs from torch's")
     return graph.getvalue()

@@ -2,14 +2,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
+pytest.importorskip("torch", reason="training needs the 'train' extra")
 import torch
 from synthetic import BASE_STATION, street_site, write_street_bag
 
 from beam_tracking_ros import api
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.learning import export, loop
+from beam_tracking_ros.networks.encoder import FrameEncoder
 from beam_tracking_ros.networks.tracking_paper import HistoryCore, resnet_selection, salehi
+from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.readings import Cloud, Fix, Report
+from beam_tracking_ros.tracking.runtime import Graph
 
 
 @pytest.fixture(scope="module")
@@ -155,3 +160,16 @@ def test_bad_requests_name_their_cause_and_write_nothing(tmp_path, plain_bag, ar
     with pytest.raises(InputError, match=cause):
         api.train(plain_bag, tmp_path / "m", **arguments)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("gate", [8.0, 11.0, 14.0, 30.0])
+def test_an_encoder_that_is_sure_of_the_direct_path_still_exports(gate):
+    torch.manual_seed(0)
+    encoder = FrameEncoder({}, Codebook(kind="dft", beams=16).in_rank_order())
+    with torch.no_grad():
+        encoder.direct.controls.bias[0] = gate
+    place = np.random.default_rng(0).uniform(-20, 20, (32, 7)).astype(np.float32)
+    graph = Graph(export.export_graph(encoder, {"place": place}), "encoder")
+    sines = place[:, 1] / np.linalg.norm(place[:, :3], axis=1)
+    chosen = graph({"place": place})["evidence"].argmax(axis=1) / 8 - 1
+    assert np.abs((chosen - sines + 1) % 2 - 1).max() < 0.08
