@@ -56,10 +56,10 @@ def draw_crops(
     strides = 1 + (random.random((count, length)) < SKIPPED_FRAMES * disturb)
     gaps = (random.random(strides.shape) < GAPS * disturb) * random.integers(1, LONGEST_GAP, strides.shape)
     joined = share(JOINED_LATE) if len(senses) > 1 else np.zeros(count, bool)
+    by_speed = {speed: speeds == speed for speed in np.unique(speeds)}
     parts = [
         _cut(corpus, senses[speed], chosen[rows], speed, strides[rows], gaps[rows], joined[rows], random)
-        for speed in np.unique(speeds)
-        if (rows := speeds == speed).any()
+        for speed, rows in by_speed.items()
     ]
     drawn = {name: np.concatenate([part.senses[name] for part in parts]) for name in parts[0].senses}
     arrays = (

@@ -2,6 +2,7 @@
 
 import queue
 import threading
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -29,7 +30,7 @@ class LabelledRecorder:
     def __init__(self, folder: str, limit_bytes: int, probing: bool) -> None:
         self._outbox = Outbox(Path(folder).expanduser(), limit_bytes)
         self._probing = probing
-        self._links: dict[str, Labeller[Frame]] = {}
+        self._links: dict[str, Labeller[Frame]] = defaultdict(lambda: Labeller(KEPT_FRAMES))
         self._transforms: dict[str, Transform] = {}
         self._queue: queue.Queue[_Entry | None] = queue.Queue(QUEUED_FRAMES)
         self._may_wait = False  # a live forecast must not wait for the disk, but a replay in lockstep can
@@ -48,7 +49,7 @@ class LabelledRecorder:
 
     def add(self, deliveries: Iterable[Delivery]) -> None:
         for link, item, _ in deliveries:
-            labeller = self._links.setdefault(link, Labeller(KEPT_FRAMES))
+            labeller = self._links[link]
             if isinstance(item, Report):
                 labeller.add_report(item)
             elif isinstance(item, Frame):
