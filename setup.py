@@ -52,7 +52,7 @@ setup(
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),
         (f"share/{PACKAGE}/launch", files("launch/*.py")),
-        (f"share/{PACKAGE}/config", [*files("config/*.yaml"), f"{PACKAGE}/nodes/fastdds.xml"]),
+        (f"share/{PACKAGE}/config", [*files("config/*.yaml"), f"{PACKAGE}/nodes/ros/fastdds.xml"]),
         (f"share/{PACKAGE}/rviz", files("rviz/*.rviz")),
     ],
     install_requires=[
@@ -77,7 +77,7 @@ setup(
     entry_points={
         "console_scripts": [
             f"beamtrack = {PACKAGE}.cli.main:main",
-            *(f"{name} = {PACKAGE}.nodes.main:main" for name in NODES),
+            *(f"{name} = {PACKAGE}.nodes.process.main:main" for name in NODES),
         ]
     },
     cmdclass={"install": Install},

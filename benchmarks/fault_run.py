@@ -22,11 +22,11 @@ from rclpy.qos import ReliabilityPolicy
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Int32
 
-from beam_tracking_ros.nodes.base import message_class, qos
-from beam_tracking_ros.nodes.graph import plan
-from beam_tracking_ros.nodes.messages import read_forecast
-from beam_tracking_ros.nodes.parameters import parameters_from
-from beam_tracking_ros.nodes.transport import local_environment, tune_process
+from beam_tracking_ros.nodes.process.graph import plan
+from beam_tracking_ros.nodes.ros.base import message_class, qos
+from beam_tracking_ros.nodes.ros.messages import read_forecast
+from beam_tracking_ros.nodes.ros.parameters import parameters_from
+from beam_tracking_ros.nodes.ros.transport import local_environment, tune_process
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import encode, image_bytes, point_cloud_bytes
 from beam_tracking_ros.recordings.codecs.cdr import build, header, serialize

@@ -12,24 +12,24 @@ from typing import Any
 
 import numpy as np
 
-from beam_tracking_ros.learning.paper_few_shot import graphs_of, networks_for
+from beam_tracking_ros.adaptation.supports import Supports
+from beam_tracking_ros.drives.drives import fused
+from beam_tracking_ros.learning.papers.few_shot import graphs_of, networks_for
 from beam_tracking_ros.learning.settings import PaperFewShot
-from beam_tracking_ros.recordings.drives import fused
 from beam_tracking_ros.recordings.reader import Bag
-from beam_tracking_ros.sensing import radar
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
+from beam_tracking_ros.sensing.maps import radar
+from beam_tracking_ros.sensing.maps.sector import column_azimuths
 from beam_tracking_ros.sensing.readings import RadarCube
-from beam_tracking_ros.sensing.sector import column_azimuths
 from beam_tracking_ros.sensing.site import Chirp
-from beam_tracking_ros.tracking.card import KnownSite, ModelCard
+from beam_tracking_ros.tracking.inputs.observation import Observation
 from beam_tracking_ros.tracking.link import Link
-from beam_tracking_ros.tracking.model import Model, load_model
-from beam_tracking_ros.tracking.model_file import ModelFile
-from beam_tracking_ros.tracking.observation import Observation
+from beam_tracking_ros.tracking.model.card import KnownSite, ModelCard
+from beam_tracking_ros.tracking.model.file import ModelFile
+from beam_tracking_ros.tracking.model.model import Model, load_model
+from beam_tracking_ros.tracking.model.relation import WINDOW
 from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.relation import WINDOW
-from beam_tracking_ros.tracking.supports import Supports
 
 FRAMES, SLOW_FRAMES, SUPPORTS, SIDE = 40, 9, 160, 256
 

@@ -14,7 +14,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from beam_tracking_ros.nodes.transport import local_environment, tune_process
+from beam_tracking_ros.nodes.ros.transport import local_environment, tune_process
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("subject", choices=["ours", "floor", "plain", "links"])
@@ -37,8 +37,8 @@ import rclpy  # noqa: E402
 from sensor_msgs.msg import PointCloud2  # noqa: E402
 from workloads import demo_frames, passing_car, street_site  # noqa: E402
 
-from beam_tracking_ros.nodes.base import message_class, qos  # noqa: E402
-from beam_tracking_ros.nodes.graph import plan  # noqa: E402
+from beam_tracking_ros.nodes.process.graph import plan  # noqa: E402
+from beam_tracking_ros.nodes.ros.base import message_class, qos  # noqa: E402
 from beam_tracking_ros.recordings.codecs import encode  # noqa: E402
 
 PERIOD = 1 / options.rate

@@ -17,7 +17,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from beam_tracking_ros.nodes.transport import local_environment, tune_process
+from beam_tracking_ros.nodes.ros.transport import local_environment, tune_process
 
 tune_process()
 environment = local_environment()
@@ -27,12 +27,15 @@ os.environ.update(environment)
 import numpy as np  # noqa: E402
 import rclpy  # noqa: E402
 
-from beam_tracking_ros.api import fleet, load_model  # noqa: E402
-from beam_tracking_ros.nodes.base import message_class  # noqa: E402
-from beam_tracking_ros.nodes.graph import plan  # noqa: E402
-from beam_tracking_ros.nodes.messages import FORECAST, RESULT_TYPES, read_forecast  # noqa: E402
+from beam_tracking_ros.api import (  # noqa: E402
+    fleet,
+    load_model,
+)
+from beam_tracking_ros.drives.drives import fused  # noqa: E402
+from beam_tracking_ros.nodes.process.graph import plan  # noqa: E402
+from beam_tracking_ros.nodes.ros.base import message_class  # noqa: E402
+from beam_tracking_ros.nodes.ros.messages import FORECAST, RESULT_TYPES, read_forecast  # noqa: E402
 from beam_tracking_ros.recordings.codecs import encode  # noqa: E402
-from beam_tracking_ros.recordings.drives import fused  # noqa: E402
 from beam_tracking_ros.recordings.reader import Bag  # noqa: E402
 from beam_tracking_ros.sensing.frame import Frame  # noqa: E402
 from beam_tracking_ros.sensing.fusion import Fusion  # noqa: E402

@@ -15,8 +15,8 @@ import numpy as np
 from tables import print_table
 
 from beam_tracking_ros import api
+from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.evaluation.replay import ModelSystem, replay
-from beam_tracking_ros.recordings.drives import read_drives
 
 SCENARIOS = (1, 3, 5, 8, 9)
 SITES = ((1,), (3,), (5,), (8, 9))

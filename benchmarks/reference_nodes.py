@@ -10,7 +10,7 @@ import sys
 role = sys.argv[1]
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 if role == "floor":
-    from beam_tracking_ros.nodes.transport import tune_process
+    from beam_tracking_ros.nodes.ros.transport import tune_process
 
     tune_process()
 
@@ -58,7 +58,7 @@ def tracker(node: Node) -> None:
     from sensor_msgs.msg import Image, PointCloud2
     from workloads import PAPER_GRID
 
-    from beam_tracking_ros.networks.tracking_paper import HistoryCore, resnet_selection
+    from beam_tracking_ros.networks.papers.tracking import HistoryCore, resnet_selection
 
     selection, core = resnet_selection(PAPER_GRID.shape, 64).eval(), HistoryCore(64, 3).eval()
     out = node.create_publisher(PointCloud2, "beam_forecast", 1)

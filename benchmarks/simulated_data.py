@@ -19,7 +19,7 @@ from tables import print_table
 
 from beam_tracking_ros import api
 from beam_tracking_ros.evaluation.metrics import served_losses
-from beam_tracking_ros.nodes.transport import local_environment
+from beam_tracking_ros.nodes.ros.transport import local_environment
 
 # Test bags have another seed than the shipped models' training bags, which scripts/build_models.sh makes.
 BAGS = {

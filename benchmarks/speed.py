@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from beam_tracking_ros.nodes.transport import local_environment, tune_process
+from beam_tracking_ros.nodes.ros.transport import local_environment, tune_process
 
 ENVIRONMENT = local_environment()
 tune_process()
@@ -26,14 +26,14 @@ import workloads  # noqa: E402
 
 from beam_tracking_ros import api  # noqa: E402
 from beam_tracking_ros.learning.export import as_network, export_graph  # noqa: E402
-from beam_tracking_ros.networks.tracking_paper import HistoryCore, MatrixEncoder, resnet_selection  # noqa: E402
+from beam_tracking_ros.networks.papers.tracking import HistoryCore, MatrixEncoder, resnet_selection  # noqa: E402
 from beam_tracking_ros.recordings.codecs import decode  # noqa: E402
 from beam_tracking_ros.sensing.fusion import Fusion  # noqa: E402
+from beam_tracking_ros.sensing.maps.voxels import occupancy  # noqa: E402
 from beam_tracking_ros.sensing.readings import Report  # noqa: E402
-from beam_tracking_ros.sensing.voxels import occupancy  # noqa: E402
+from beam_tracking_ros.tracking.inputs.observation import Observation  # noqa: E402
 from beam_tracking_ros.tracking.link import Link  # noqa: E402
-from beam_tracking_ros.tracking.observation import Observation  # noqa: E402
-from beam_tracking_ros.tracking.runtime import Graph  # noqa: E402
+from beam_tracking_ros.tracking.model.onnx import Graph  # noqa: E402
 
 HERE = Path(__file__).parent
 BEAMTRACK = [sys.executable, "-m", "beam_tracking_ros.cli.main"]
@@ -173,7 +173,7 @@ def seconds_to_ready(command: list[str]) -> float:
 
 def start_up(folder: Path) -> Iterator[Row]:
     commands = (
-        [sys.executable, "-m", "beam_tracking_ros.nodes.main", "pipeline"],
+        [sys.executable, "-m", "beam_tracking_ros.nodes.process.main", "pipeline"],
         [sys.executable, str(HERE / "reference_nodes.py"), "bare"],
     )
     ours, bare = np.median([[seconds_to_ready(command) for command in commands] for _ in range(5)], axis=0)

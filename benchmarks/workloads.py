@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from beam_tracking_ros.nodes.parameters import DEMO_DRIVE
+from beam_tracking_ros.nodes.ros.parameters import DEMO_DRIVE
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.codecs import encode, point_cloud_bytes
 from beam_tracking_ros.recordings.reader import Bag

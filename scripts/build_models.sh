@@ -2,7 +2,7 @@
 # Rebuilds the shipped models and the demo drive from simulated scenes: about 40 minutes and 8 GB on two cores.
 set -euo pipefail
 package="$(cd "$(dirname "$0")/.." && pwd)/beam_tracking_ros"
-shipped="$package/tracking/shipped"
+shipped="$package/tracking/model/shipped"
 mkdir -p "${1:-out}/models"
 cd "${1:-out}/models"
 

@@ -20,7 +20,7 @@ _HOMES = {
     "own_model": "api.own_models",
     "as_tensors": "api.own_models",
     "Inputs": "evaluation.custom",
-    "load_model": "tracking.model",
+    "load_model": "tracking.model.model",
     "Policy": "tracking.policy",
     "Impairments": "evaluation.replay",
     "Airtime": "evaluation.metrics",

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
+from beam_tracking_ros.adaptation.adapting import adapted
 from beam_tracking_ros.api.options import Drives, PathLike, as_model, as_site, as_topics
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import check_writable
+from beam_tracking_ros.drives.drives import read_drives
+from beam_tracking_ros.drives.splits import Selection
 from beam_tracking_ros.evaluation.replay import codebook_of
-from beam_tracking_ros.recordings.adapting import adapted
-from beam_tracking_ros.recordings.drives import read_drives
-from beam_tracking_ros.recordings.splits import Selection
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.model.model import Model
 
 
 def adapt(

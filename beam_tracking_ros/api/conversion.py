@@ -8,9 +8,9 @@ from typing import Any
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import check_writable
-from beam_tracking_ros.recordings.datasets.dataset import Conversion, Tally, write_dataset
-from beam_tracking_ros.recordings.datasets.deepsense.source import open_deepsense
-from beam_tracking_ros.recordings.datasets.raymobtime.source import open_raymobtime
+from beam_tracking_ros.datasets.dataset import Conversion, Tally, write_dataset
+from beam_tracking_ros.datasets.deepsense.source import open_deepsense
+from beam_tracking_ros.datasets.raymobtime.source import open_raymobtime
 from beam_tracking_ros.recordings.inspection import inspect_recording, inspect_scan
 from beam_tracking_ros.recordings.scans import SCAN_SUFFIXES
 
@@ -78,7 +78,7 @@ def inspect(path: str | Path, topics: dict[str, str] | None = None) -> dict[str,
     if file.is_file() and file.suffix.lower() in SCAN_SUFFIXES:
         return inspect_scan(file)
     if not file.exists() or (file.is_file() and (file.suffix == ".beam" or zipfile.is_zipfile(file))):
-        from beam_tracking_ros.tracking import model  # onnxruntime is slow to import
+        from beam_tracking_ros.tracking.model import model  # onnxruntime is slow to import
 
         if file.exists() or str(path) in (model.UNTRAINED, *model.shipped_models()):
             return model.load_model(path).describe()

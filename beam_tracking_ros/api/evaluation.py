@@ -19,14 +19,14 @@ from beam_tracking_ros.api.options import (
 )
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import whole_output
+from beam_tracking_ros.drives.drives import Drive, read_drives
+from beam_tracking_ros.drives.splits import Selection, episode_of, in_parts, unlearnt
 from beam_tracking_ros.evaluation.comparison import Comparison
 from beam_tracking_ros.evaluation.custom import CustomModel
 from beam_tracking_ros.evaluation.metrics import Airtime, Scores, is_scorable
 from beam_tracking_ros.evaluation.replay import Impairments, ModelSystem, Run, System, read_for
-from beam_tracking_ros.recordings.drives import Drive, read_drives
-from beam_tracking_ros.recordings.splits import Selection, episode_of, in_parts, unlearnt
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.model import UNTRAINED, Model
+from beam_tracking_ros.tracking.model.model import UNTRAINED, Model
 from beam_tracking_ros.tracking.policy import Policy
 
 logger = logging.getLogger(__name__)

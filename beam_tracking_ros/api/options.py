@@ -5,9 +5,9 @@ from pathlib import Path
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.settings import validated
-from beam_tracking_ros.nodes.parameters import parameters_from
+from beam_tracking_ros.nodes.ros.parameters import parameters_from
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.model import Model, load_model
+from beam_tracking_ros.tracking.model.model import Model, load_model
 from beam_tracking_ros.tracking.policy import Policy
 
 PathLike = str | Path

@@ -5,12 +5,12 @@ from typing import Any
 
 from beam_tracking_ros.api.options import Bags, Drives, PathLike, as_policy, as_site, as_topics, bag_paths
 from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.drives.corpus import common_codebook
+from beam_tracking_ros.drives.drives import read_drives
+from beam_tracking_ros.drives.splits import Selection
 from beam_tracking_ros.evaluation.custom import HISTORY, CustomModel, Examples, Inputs, make_examples
-from beam_tracking_ros.recordings.corpus import common_codebook
-from beam_tracking_ros.recordings.drives import read_drives
-from beam_tracking_ros.recordings.splits import Selection
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.views import VIEWS
+from beam_tracking_ros.tracking.inputs.views import VIEWS
 
 
 def examples(

@@ -11,14 +11,14 @@ import numpy as np
 from beam_tracking_ros.api.options import Drives, PathLike, as_model, as_policy, as_site, as_topics
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import whole_output
+from beam_tracking_ros.drives.drives import read_drives
+from beam_tracking_ros.drives.splits import Selection
 from beam_tracking_ros.evaluation.replay import codebook_of
-from beam_tracking_ros.recordings.drives import read_drives
-from beam_tracking_ros.recordings.splits import Selection
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.card import HORIZONS
 from beam_tracking_ros.tracking.link import Forecast, Link
-from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.model.card import HORIZONS
+from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.tracker import served_beams
 

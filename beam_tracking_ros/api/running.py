@@ -12,22 +12,22 @@ from beam_tracking_ros.api.prediction import forecasts
 from beam_tracking_ros.common.defaults import DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import check_writable, whole_output
-from beam_tracking_ros.evaluation.animation import Animation, Choice
+from beam_tracking_ros.drives.drives import Drive, fused, read_drives
+from beam_tracking_ros.evaluation.animation import Animation, Shown
 from beam_tracking_ros.evaluation.comparison import Comparison
 from beam_tracking_ros.evaluation.metrics import GOOD_LOSS, mean, true_losses
 from beam_tracking_ros.evaluation.replay import ModelSystem, codebook_of
-from beam_tracking_ros.nodes.graph import plan
-from beam_tracking_ros.nodes.parameters import parameters_from
-from beam_tracking_ros.nodes.recorded_results import read_results
-from beam_tracking_ros.nodes.supervisor import run_processes
-from beam_tracking_ros.nodes.transport import local_environment
-from beam_tracking_ros.recordings.drives import Drive, fused, read_drives
+from beam_tracking_ros.nodes.process.graph import plan
+from beam_tracking_ros.nodes.process.supervisor import run_processes
+from beam_tracking_ros.nodes.replay.recorded_results import read_results
+from beam_tracking_ros.nodes.ros.parameters import parameters_from
+from beam_tracking_ros.nodes.ros.transport import local_environment
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.link import Forecast
-from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.policy import Policy
 
 
@@ -79,7 +79,7 @@ def demo(
     if status := run_processes(processes, local_environment()):
         raise InputError(f"the nodes stopped with status {status}: see their messages above")
 
-    choices = [Choice(beam, forecast.probes) for forecast, beam in read_results(recording)]
+    choices = [Shown(beam, forecast.probes) for forecast, beam in read_results(recording)]
     ends = np.cumsum([len(drive) for drive in drives])
     if len(choices) != ends[-1]:
         raise InputError(f"the tracker served {len(choices)} of {ends[-1]} frames: see its messages above")
@@ -119,13 +119,13 @@ def animate(
     return Path(out)
 
 
-def _choice(forecast: Forecast, served: int | None) -> Choice:
-    return Choice(int(forecast.beams[0, 0]) if served is None else served, np.flatnonzero(forecast.probes))
+def _choice(forecast: Forecast, served: int | None) -> Shown:
+    return Shown(int(forecast.beams[0, 0]) if served is None else served, np.flatnonzero(forecast.probes))
 
 
 def _draw(
     drive: Drive,
-    choices: Sequence[Choice],
+    choices: Sequence[Shown],
     model: Model,
     out: Path,
     feedback: str = "adaptive",
@@ -141,7 +141,7 @@ def _draw(
         animation.write(out, (each for each in events if isinstance(each, Frame)))
 
 
-def _outcome(drives: Sequence[Drive], by_drive: Sequence[Sequence[Choice]]) -> Outcome:
+def _outcome(drives: Sequence[Drive], by_drive: Sequence[Sequence[Shown]]) -> Outcome:
     by_frame, probes = [], []
     for drive, choices in zip(drives, by_drive, strict=True):
         by_frame.append(true_losses(drive)[np.arange(len(drive)), [choice.served for choice in choices]][1:])

@@ -10,16 +10,16 @@ from beam_tracking_ros.api.options import PathLike
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import check_writable, whole_output
 from beam_tracking_ros.common.settings import validated
+from beam_tracking_ros.drives.corpus import common_codebook
+from beam_tracking_ros.drives.drives import Drive, read_drives
+from beam_tracking_ros.drives.site_guess import grid_around, sector_from_bearings
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.codebook_files import read_codebook
-from beam_tracking_ros.recordings.corpus import common_codebook
-from beam_tracking_ros.recordings.drives import Drive, read_drives
 from beam_tracking_ros.recordings.reader import Bag
-from beam_tracking_ros.recordings.site_guess import grid_around, sector_from_bearings
 from beam_tracking_ros.recordings.topics import GNSS, is_named
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.geometry import DirectBeam, link_place
-from beam_tracking_ros.tracking.orientation import fit_array_yaw
+from beam_tracking_ros.tracking.inputs.geometry import DirectBeam, link_place
+from beam_tracking_ros.tracking.site.array_yaw import fit_array_yaw
 
 
 def set_up_site(

@@ -8,8 +8,8 @@ from beam_tracking_ros.common.errors import InputError, require
 from beam_tracking_ros.common.outputs import check_writable
 from beam_tracking_ros.common.settings import validated
 from beam_tracking_ros.common.yaml_files import read_yaml
+from beam_tracking_ros.drives.splits import DriveList, Selection, episode_of
 from beam_tracking_ros.learning.settings import TrainingSettings
-from beam_tracking_ros.recordings.splits import DriveList, Selection, episode_of
 from beam_tracking_ros.sensing.site import Site
 
 
@@ -49,7 +49,7 @@ def train(
     validating = None if val_drives is None else DriveList.parse(val_drives)
     earlier = None if start_from is None else as_model(start_from).file
     require("torch", "train")
-    from beam_tracking_ros.learning.survey import read_training_drives
+    from beam_tracking_ros.learning.data.bags import read_training_drives
     from beam_tracking_ros.learning.training import train_to_file
 
     needed = selection if validating is None else None

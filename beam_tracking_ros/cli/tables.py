@@ -5,7 +5,7 @@ from typing import Any
 from rich import box, table
 from rich.console import Console
 
-from beam_tracking_ros.evaluation.summary import Table, headline, tables, verdicts
+from beam_tracking_ros.evaluation.summary import TextTable, headline, tables, verdicts
 
 
 def _console() -> Console:
@@ -15,7 +15,7 @@ def _console() -> Console:
     return console
 
 
-def print_table(content: Table) -> None:
+def print_table(content: TextTable) -> None:
     drawn = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, name in enumerate(content.header):
         drawn.add_column(name, justify="right" if index else "left", overflow="fold")

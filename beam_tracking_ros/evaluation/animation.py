@@ -15,13 +15,13 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 from PIL import Image
 
+from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.recordings.drives import Drive
-from beam_tracking_ros.sensing.coordinates import RECEIVER_SIZE
 from beam_tracking_ros.sensing.frame import Frame
-from beam_tracking_ros.sensing.poses import beam_direction, placed_points
+from beam_tracking_ros.sensing.maps.coordinates import RECEIVER_SIZE
+from beam_tracking_ros.sensing.maps.voxels import GROUND_CLEARANCE
+from beam_tracking_ros.sensing.navigation.poses import beam_direction, placed_points
 from beam_tracking_ros.sensing.readings import SECOND, Cloud
-from beam_tracking_ros.sensing.voxels import GROUND_CLEARANCE
 from beam_tracking_ros.tracking.losses import losses_of
 
 MOST_PICTURES, MOST_POINTS = 150, 12_000
@@ -31,7 +31,7 @@ BACKGROUND, INK, CLOUD = "#14161c", "#e8e8e8", "#7c8596"
 VEHICLE, PROBED, SERVED, BEST = "#3d9bff", "#ffc233", "#35e06a", "#ff5ad9"
 
 
-class Choice(NamedTuple):
+class Shown(NamedTuple):
     """What the tracker did in one frame."""
 
     served: int
@@ -41,7 +41,7 @@ class Choice(NamedTuple):
 @dataclass
 class Animation:
     drive: Drive
-    choices: Sequence[Choice]  # one a frame
+    choices: Sequence[Shown]  # one a frame
     codebook: Codebook
     array_yaw: float | None  # None: beams are not drawn in the scene
     title: str

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 from pykdtree.kdtree import KDTree
 
+from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.evaluation.replay import Sense, codebook_of, motion_and_elapsed
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.recordings.drives import Drive
-from beam_tracking_ros.tracking import senses as cue
-from beam_tracking_ros.tracking.card import HORIZONS
-from beam_tracking_ros.tracking.geometry import path_ahead
+from beam_tracking_ros.tracking.inputs import features as cue
+from beam_tracking_ros.tracking.inputs.features import Arrays, FeatureExtractor
+from beam_tracking_ros.tracking.inputs.geometry import path_ahead
 from beam_tracking_ros.tracking.losses import best_of
-from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.model.card import HORIZONS
+from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.monitor import Health
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.predictor import Predictor
-from beam_tracking_ros.tracking.senses import Arrays, Senser
 from beam_tracking_ros.tracking.tracker import Tracker
 
 NEAREST_POSITIONS = 25
@@ -82,7 +82,7 @@ class PredictorSystem:
     """A plain predictor, on the step and the codebook of `model`."""
 
     name: str
-    make: Callable[[Codebook, Senser, Drive], Predictor]
+    make: Callable[[Codebook, FeatureExtractor, Drive], Predictor]
     model: Model
     seconds: float
     sweep_period: int = 0

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from beam_tracking_ros.drives.drives import Drive
+from beam_tracking_ros.drives.splits import episode_of
 from beam_tracking_ros.evaluation.baselines import NearestPosition, PredictorSystem, RepeatLast
 from beam_tracking_ros.evaluation.metrics import Airtime, Scorer, Scores, true_best
 from beam_tracking_ros.evaluation.replay import Impairments, Run, System, codebook_of, replay
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.recordings.drives import Drive
-from beam_tracking_ros.recordings.splits import episode_of
 from beam_tracking_ros.tracking.alpha_beta import AlphaBetaFilter
-from beam_tracking_ros.tracking.card import KnownSite
-from beam_tracking_ros.tracking.geometry import link_place
-from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.inputs.features import FeatureExtractor
+from beam_tracking_ros.tracking.inputs.geometry import link_place
+from beam_tracking_ros.tracking.model.card import KnownSite
+from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.predictor import rank_order
-from beam_tracking_ros.tracking.senses import Senser
 
 REPEAT_LAST, NEAREST_POSITION = "repeat-last-beam", "nearest-position"
 PERIODIC_SWEEP, NEIGHBOURS, ALPHA_BETA = "periodic-sweep", "neighbours", "alpha-beta"
@@ -115,7 +115,7 @@ class _PositionVote:
     model: Model
     known: Sequence[Drive]
 
-    def __call__(self, codebook: Codebook, senser: Senser, drive: Drive) -> NearestPosition:
+    def __call__(self, codebook: Codebook, senser: FeatureExtractor, drive: Drive) -> NearestPosition:
         here = KnownSite(name=drive.site.name, base_station=drive.site.base_station)
         known = [other for other in self.known if here.matches(other.site) is not False and other.powers.size]
         index = self.model.site_index(drive.site, codebook)

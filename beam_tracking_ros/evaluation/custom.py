@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.drives.corpus import median_step
+from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.evaluation.metrics import true_best, true_losses
 from beam_tracking_ros.evaluation.replay import Sense, codebook_of, motion_and_elapsed
-from beam_tracking_ros.recordings.corpus import median_step
-from beam_tracking_ros.recordings.drives import Drive
-from beam_tracking_ros.tracking.card import HORIZONS
+from beam_tracking_ros.tracking.inputs.features import Arrays, FeatureExtractor
 from beam_tracking_ros.tracking.losses import assumed_loss_table, losses_of
-from beam_tracking_ros.tracking.model import UNTRAINED, load_model, stack_views
+from beam_tracking_ros.tracking.model.card import HORIZONS
+from beam_tracking_ros.tracking.model.model import UNTRAINED, load_model, stack_views
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.predictor import softmax
-from beam_tracking_ros.tracking.senses import Arrays, Senser
 from beam_tracking_ros.tracking.tracker import Tracker, allowed_feedback
 
 HISTORY = 4  # frames of past powers
@@ -81,7 +81,7 @@ class CustomModel:
 
     def at(self, drive: Drive, policy: Policy, step: float) -> tuple[Sense, Tracker]:
         codebook = codebook_of(drive, load_model(UNTRAINED))
-        senser = Senser(step, codebook)
+        senser = FeatureExtractor(step, codebook)
 
         def sense(frames: Sequence[tuple[Drive, int]]) -> Arrays:
             motion, elapsed = motion_and_elapsed(frames, step)

@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from beam_tracking_ros.common.settings import Settings
+from beam_tracking_ros.drives.drives import Drive
+from beam_tracking_ros.drives.splits import episode_of
 from beam_tracking_ros.evaluation.replay import Run
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.recordings.drives import Drive
-from beam_tracking_ros.recordings.splits import episode_of
-from beam_tracking_ros.tracking.card import HORIZONS
 from beam_tracking_ros.tracking.link import TOP_BEAMS
 from beam_tracking_ros.tracking.losses import losses_of
+from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.policy import Policy
 
 GOOD_LOSS, OUTAGE_LOSS = 1.0, 3.0  # dB

@@ -11,17 +11,17 @@ from pydantic import Field
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.settings import Settings
+from beam_tracking_ros.drives.corpus import median_step
+from beam_tracking_ros.drives.drives import Drive, read_drives
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.recordings.corpus import median_step
-from beam_tracking_ros.recordings.drives import Drive, read_drives
 from beam_tracking_ros.sensing.readings import SECOND
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.card import HORIZONS
+from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.link import KEPT_FRAMES, TOP_BEAMS, top_beams
 from beam_tracking_ros.tracking.losses import best_of
-from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.model.card import HORIZONS
+from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.senses import Arrays
 from beam_tracking_ros.tracking.tracker import State, Step, Tracker
 
 BATCH_DRIVES = 256

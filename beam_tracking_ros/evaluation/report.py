@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from beam_tracking_ros.evaluation import plots
 from beam_tracking_ros.evaluation.metrics import mean, served_losses
 from beam_tracking_ros.evaluation.replay import Run
-from beam_tracking_ros.evaluation.summary import Table, headline, tables, verdicts
+from beam_tracking_ros.evaluation.summary import TextTable, headline, tables, verdicts
 from beam_tracking_ros.radio.codebook import Codebook
 
 STYLE = """
@@ -75,7 +75,7 @@ def _figure(caption: str, figure: Figure) -> str:
     return f'<figure><figcaption>{text}</figcaption><img alt="{text}" src="{source}"></figure>'
 
 
-def _table(table: Table) -> str:
+def _table(table: TextTable) -> str:
     rows = [("th", table.header), *(("td", row) for row in table.rows)]
     body = "".join(
         f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in row)}</tr>" for tag, row in rows

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from beam_tracking_ros.evaluation.metrics import Scores
-from beam_tracking_ros.tracking.card import HORIZONS
+from beam_tracking_ros.tracking.model.card import HORIZONS
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -42,17 +42,19 @@ def headline(results: dict[str, Any]) -> str:
     return text
 
 
-def accuracy_table(title: str, everyone: dict[str, Scores]) -> Table:
+def accuracy_table(title: str, everyone: dict[str, Scores]) -> TextTable:
     rows = []
     for name, scores in everyone.items():
         first = scores["horizons"][0]
         bounds = "-".join(map(number, first["loss_db_interval"] or [])) or "-"
         tops = [percent(first["top_k"][k - 1]) for k in (1, 3, 5, 10)]
         rows.append([name, number(first["loss_db"]), bounds, *tops, number(first["dba"])])
-    return Table(title, ["", "loss dB", "95% interval", "top-1 %", "top-3", "top-5", "top-10", "DBA"], rows)
+    return TextTable(
+        title, ["", "loss dB", "95% interval", "top-1 %", "top-3", "top-5", "top-10", "DBA"], rows
+    )
 
 
-def tables(results: dict[str, Any]) -> list[Table]:
+def tables(results: dict[str, Any]) -> list[TextTable]:
     everyone = results["models"] | results["baselines"]
     later, links = [], []
     for name, scores in everyone.items():
@@ -63,8 +65,8 @@ def tables(results: dict[str, Any]) -> list[Table]:
         accuracy_table(
             "Horizon 0 (under probing, loss is the served beam's and top-K the forecast's)", everyone
         ),
-        Table("Later horizons: loss dB / top-1 %", ["", *map(str, range(1, HORIZONS))], later),
-        Table("The link", ["", *LINK_COLUMNS], links),
+        TextTable("Later horizons: loss dB / top-1 %", ["", *map(str, range(1, HORIZONS))], later),
+        TextTable("The link", ["", *LINK_COLUMNS], links),
     ]
 
 

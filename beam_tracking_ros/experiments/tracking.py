@@ -13,16 +13,16 @@ from matplotlib.figure import Figure
 from beam_tracking_ros.api.simulation import simulate
 from beam_tracking_ros.common.errors import InputError, require
 from beam_tracking_ros.common.outputs import whole_output
+from beam_tracking_ros.drives.corpus import median_step
+from beam_tracking_ros.drives.drives import Drive, read_drives
+from beam_tracking_ros.drives.splits import unlearnt
 from beam_tracking_ros.evaluation.comparison import Comparison
 from beam_tracking_ros.evaluation.plots import draw_curves, top_k_curves
 from beam_tracking_ros.evaluation.replay import ModelSystem
 from beam_tracking_ros.learning.settings import TrainingSettings
-from beam_tracking_ros.recordings.corpus import median_step
-from beam_tracking_ros.recordings.drives import Drive, read_drives
 from beam_tracking_ros.recordings.reader import Bag
-from beam_tracking_ros.recordings.splits import unlearnt
 from beam_tracking_ros.sensing.site import Grid, Site
-from beam_tracking_ros.tracking.model import UNTRAINED, Model, load_model
+from beam_tracking_ros.tracking.model.model import UNTRAINED, Model, load_model
 from beam_tracking_ros.tracking.policy import Policy
 
 logger = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.fleet.keys import PrivateKey, PublicKey
 from beam_tracking_ros.fleet.pointers import POINTER_BYTES, POINTER_NAME, Pointer
 from beam_tracking_ros.fleet.store import Store, StoreError, digest, explained
-from beam_tracking_ros.tracking.model import Model
-from beam_tracking_ros.tracking.model_file import ModelFile
+from beam_tracking_ros.tracking.model.file import ModelFile
+from beam_tracking_ros.tracking.model.model import Model
 
 logger = logging.getLogger(__name__)
 

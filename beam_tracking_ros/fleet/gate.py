@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from beam_tracking_ros.drives.drives import Drive
+from beam_tracking_ros.drives.splits import episode_of, in_parts, unlearnt
 from beam_tracking_ros.evaluation.metrics import Airtime, Scorer, is_scorable
 from beam_tracking_ros.evaluation.replay import ModelSystem, codebook_of, read_for, replay
 from beam_tracking_ros.fleet.store import digest
-from beam_tracking_ros.recordings.drives import Drive
-from beam_tracking_ros.recordings.splits import episode_of, in_parts, unlearnt
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.card import KnownSite
-from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.model.card import KnownSite
+from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.policy import Policy
 
 HELD_OUT_EVERY = 5  # episodes

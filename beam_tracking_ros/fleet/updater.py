@@ -5,13 +5,13 @@ import queue
 import threading
 from collections.abc import Callable
 
+from beam_tracking_ros.adaptation.carry_over import with_own_supports
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.fleet.channels import runnable
 from beam_tracking_ros.fleet.credentials import scrubbed
 from beam_tracking_ros.fleet.edge import Edge, Release
-from beam_tracking_ros.fleet.site_supports import with_own_supports
 from beam_tracking_ros.fleet.store import StoreError, explained
-from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.model.model import Model
 
 logger = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.evaluation.replay import ModelSystem, holds_best, replay
-from beam_tracking_ros.recordings.drives import Drive
-from beam_tracking_ros.tracking.card import HORIZONS, Calibration
-from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.model.card import HORIZONS, Calibration
+from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.monitor import CONTRADICTION
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.predictor import rank_order, softmax

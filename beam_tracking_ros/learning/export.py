@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from beam_tracking_ros.common.errors import require
 from beam_tracking_ros.networks.layers import Tensors
-from beam_tracking_ros.tracking.runtime import Graph
-from beam_tracking_ros.tracking.senses import Arrays, Network
+from beam_tracking_ros.tracking.inputs.features import Arrays, Network
+from beam_tracking_ros.tracking.model.onnx import Graph
 
 TOLERANCE = 2e-3
 NEGLIGIBLE = -11.0  # a log chance; below it, the rounding in onnxruntime's sigmoid shows

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from torch import Tensor, nn
 
+from beam_tracking_ros.drives.corpus import Corpus
 from beam_tracking_ros.learning.loop import Stage
 from beam_tracking_ros.learning.workers import Workers
-from beam_tracking_ros.recordings.corpus import Corpus
 
 VALIDATION_BATCHES = 40
 

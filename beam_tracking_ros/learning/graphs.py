@@ -3,11 +3,11 @@
 import numpy as np
 from torch import nn
 
+from beam_tracking_ros.drives.corpus import Corpus
 from beam_tracking_ros.learning.export import as_network, export_graph
-from beam_tracking_ros.networks.azimuth import AzimuthEncoder
-from beam_tracking_ros.recordings.corpus import Corpus
-from beam_tracking_ros.tracking.senses import Arrays, Senser
-from beam_tracking_ros.tracking.sight import Sight
+from beam_tracking_ros.networks.tracker.azimuth import AzimuthEncoder
+from beam_tracking_ros.tracking.inputs.features import Arrays, FeatureExtractor
+from beam_tracking_ros.tracking.site.beam_directions import BeamDirections
 
 CHECKED_FRAMES = 32
 
@@ -20,10 +20,10 @@ def export_tracker(networks: dict[str, nn.Module], corpus: Corpus) -> tuple[dict
     if encoder is not None:
         example = {"place": corpus.places[frames], **views}
         if seeing := [part for part in encoder.modules() if isinstance(part, AzimuthEncoder)]:
-            sight = Sight(seeing[0].pointing.cpu().numpy())
+            sight = BeamDirections(seeing[0].pointing.cpu().numpy())
             example |= sight.inputs(corpus.far_ends(frames))
         graphs["encoder"] = export_graph(encoder, example)
-    senser = Senser(
+    senser = FeatureExtractor(
         corpus.step, corpus.ranked, 0.0, corpus.on_vehicle, None, encoder and as_network(encoder), True,
         sight=sight,
     )  # fmt: skip

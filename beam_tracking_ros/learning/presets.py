@@ -7,12 +7,15 @@ from typing import Literal
 from torch import nn
 
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.learning import few_shot, joint_tracker, paper_few_shot, paper_trackers
+from beam_tracking_ros.drives.corpus import Corpus
 from beam_tracking_ros.learning.graphs import export_tracker
 from beam_tracking_ros.learning.loop import Trainer
+from beam_tracking_ros.learning.papers import few_shot as paper_few_shot
+from beam_tracking_ros.learning.papers import trackers as paper_trackers
 from beam_tracking_ros.learning.settings import TrainingSettings
-from beam_tracking_ros.recordings.corpus import Corpus
-from beam_tracking_ros.tracking.senses import Arrays
+from beam_tracking_ros.learning.tracker import few_shot
+from beam_tracking_ros.learning.tracker import joint as joint_tracker
+from beam_tracking_ros.tracking.inputs.features import Arrays
 
 
 @dataclass(frozen=True)

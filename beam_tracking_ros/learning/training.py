@@ -11,26 +11,26 @@ import numpy as np
 import torch
 from torch import nn
 
+from beam_tracking_ros.adaptation.adapting import encoded_supports
 from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.drives.corpus import Corpus, common_codebook, median_step
+from beam_tracking_ros.drives.drives import Drive
+from beam_tracking_ros.drives.sampling import shots_of_each
+from beam_tracking_ros.drives.splits import hold_out
 from beam_tracking_ros.learning.calibration import calibrate
+from beam_tracking_ros.learning.data.bags import view_shapes
+from beam_tracking_ros.learning.data.features import support_frames
 from beam_tracking_ros.learning.export import load_weights, weight_arrays
 from beam_tracking_ros.learning.loop import Trainer
 from beam_tracking_ros.learning.presets import preset_named
-from beam_tracking_ros.learning.sensing import support_frames
 from beam_tracking_ros.learning.settings import TrainingSettings
-from beam_tracking_ros.learning.survey import view_shapes
 from beam_tracking_ros.learning.workers import Workers, joined_workers
-from beam_tracking_ros.recordings.adapting import encoded_supports
-from beam_tracking_ros.recordings.corpus import Corpus, common_codebook, median_step
-from beam_tracking_ros.recordings.drives import Drive
-from beam_tracking_ros.recordings.splits import hold_out
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.card import ModelCard
-from beam_tracking_ros.tracking.model import Model
-from beam_tracking_ros.tracking.model_file import ModelFile
-from beam_tracking_ros.tracking.runtime import Graph
-from beam_tracking_ros.tracking.senses import Arrays
-from beam_tracking_ros.tracking.supports import shots_of_each
+from beam_tracking_ros.tracking.inputs.features import Arrays
+from beam_tracking_ros.tracking.model.card import ModelCard
+from beam_tracking_ros.tracking.model.file import ModelFile
+from beam_tracking_ros.tracking.model.model import Model
+from beam_tracking_ros.tracking.model.onnx import Graph
 
 logger = logging.getLogger(__name__)
 

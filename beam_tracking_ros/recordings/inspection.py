@@ -13,12 +13,12 @@ from beam_tracking_ros.common.errors import InputError, fault_kind
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import decode
 from beam_tracking_ros.recordings.codecs.pictures import packed_size
-from beam_tracking_ros.recordings.matching import match_topics, role_by_name, role_by_type
 from beam_tracking_ros.recordings.scans import read_scan
-from beam_tracking_ros.recordings.storage.base import Channel
+from beam_tracking_ros.recordings.storage.base import StoredTopic
 from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
+from beam_tracking_ros.recordings.topic_mapping import match_topics, role_by_name, role_by_type
 from beam_tracking_ros.sensing import readings
-from beam_tracking_ros.sensing.poses import FrameTree
+from beam_tracking_ros.sensing.navigation.poses import FrameTree
 from beam_tracking_ros.sensing.readings import SECOND, Reading
 from beam_tracking_ros.sensing.site import Mount, Site
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
@@ -69,7 +69,7 @@ def _describe_first(reading: Reading) -> dict[str, Any]:
 
 
 class _TopicSurvey:
-    def __init__(self, channel: Channel, role: str | None) -> None:
+    def __init__(self, channel: StoredTopic, role: str | None) -> None:
         self.channel, self.role = channel, role
         self.first: dict[str, Any] | None = None
         self.times, self.stamps, self.stamped_times = array("q"), array("q"), array("q")

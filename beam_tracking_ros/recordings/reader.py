@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from beam_tracking_ros.common.errors import InputError, fault_kind
 from beam_tracking_ros.recordings.codecs import decode
-from beam_tracking_ros.recordings.matching import match_topics
-from beam_tracking_ros.recordings.storage.base import Channel
+from beam_tracking_ros.recordings.storage.base import StoredTopic
 from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
+from beam_tracking_ros.recordings.topic_mapping import match_topics
 from beam_tracking_ros.recordings.topics import INPUT_TOPICS, SITE
 from beam_tracking_ros.sensing.readings import Reading
 from beam_tracking_ros.sensing.site import Site
@@ -59,7 +59,7 @@ class Bag:
 
     def messages(self, only: Collection[str] | None = None) -> Iterator[Message]:
         """The inputs' messages by recorded time; equal times keep the order of writing."""
-        names: dict[Channel, list[str]] = {}
+        names: dict[StoredTopic, list[str]] = {}
         for name, channel in self._channels.items():
             if only is None or name in only:
                 names.setdefault(channel, []).append(name)

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from beam_tracking_ros.sensing.coordinates import box_scatterers, coordinate_matrix, flattened
+from beam_tracking_ros.sensing.maps.coordinates import box_scatterers, coordinate_matrix, flattened
+from beam_tracking_ros.sensing.maps.voxels import mark_link, occupancy
 from beam_tracking_ros.sensing.readings import SECOND, Boxes, Cloud, CoordinateMatrix, Stamped, VoxelMatrix
 from beam_tracking_ros.sensing.site import Grid, Site
-from beam_tracking_ros.sensing.voxels import mark_link, occupancy
 
 R = TypeVar("R", bound=Stamped)
 

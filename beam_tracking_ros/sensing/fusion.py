@@ -10,8 +10,8 @@ import numpy as np
 
 from beam_tracking_ros.sensing.clocks import ClockAligner
 from beam_tracking_ros.sensing.frame import Frame
-from beam_tracking_ros.sensing.motion import Track, TurnRate
-from beam_tracking_ros.sensing.poses import FrameTree, pose_matrix
+from beam_tracking_ros.sensing.navigation.motion import Track, TurnRate
+from beam_tracking_ros.sensing.navigation.poses import FrameTree, pose_matrix
 from beam_tracking_ros.sensing.readings import (
     BaseStationFix,
     DriveNumber,

@@ -13,18 +13,18 @@ import numpy as np
 
 from beam_tracking_ros.recordings.codecs.cdr import TYPES
 from beam_tracking_ros.sensing.readings import SECOND, Report
-from beam_tracking_ros.simulation.casting import Cast, cast_episode
 from beam_tracking_ros.simulation.link import ANTENNA_HEIGHT, decibels, measured_powers, true_powers
 from beam_tracking_ros.simulation.plan import Plan
 from beam_tracking_ros.simulation.scene import Scene, Sensor
-from beam_tracking_ros.simulation.sensors.base import Instrument, Link, Moment, Stage
+from beam_tracking_ros.simulation.sensors.base import Instrument, LinkEnds, Moment, Surroundings
 from beam_tracking_ros.simulation.sensors.camera import SimulatedCamera
 from beam_tracking_ros.simulation.sensors.lidar import SimulatedLidar
 from beam_tracking_ros.simulation.sensors.navigation import SimulatedCompass, SimulatedGnss, SimulatedObjects
 from beam_tracking_ros.simulation.sensors.radar import SimulatedRadar
 from beam_tracking_ros.simulation.spool import Spool, spool_path
-from beam_tracking_ros.simulation.sumo import Trace
-from beam_tracking_ros.simulation.world import World
+from beam_tracking_ros.simulation.traffic.casting import Cast, cast_episode
+from beam_tracking_ros.simulation.traffic.sumo import Trace
+from beam_tracking_ros.simulation.world.world import World
 
 LINE_OF_SIGHT_TOPIC = "truth/line_of_sight"
 _BOOL = "std_msgs/msg/Bool"
@@ -41,7 +41,7 @@ _SLOT_BLOCK = 64  # vehicle slots come in blocks, so that most episodes can shar
 
 @dataclass(frozen=True, eq=False)
 class _Drive:
-    link: Link
+    link: LinkEnds
     start: int  # the stamp of the episode's time 0
     spools: list[Spool]  # one for each of the plan's variants
 
@@ -82,7 +82,7 @@ class EpisodeWriter:
         """A stream of its own, so that adding a sensor or its noise changes nothing else."""
         return np.random.default_rng([self._plan.seed, episode, zlib.crc32(purpose.encode())])
 
-    def _stage(self, episode: int) -> Stage:
+    def _stage(self, episode: int) -> Surroundings:
         scene = self._plan.scene_of(episode)
         if scene.traffic.sumo is not None and scene.name not in self._traces:
             self._traces[scene.name] = Trace(scene.traffic.sumo, scene.traffic.sumo_origin)
@@ -90,15 +90,17 @@ class EpisodeWriter:
         key = (scene.name, _slots(cast))
         if key not in self._worlds:
             self._worlds[key] = World(scene, key[1])
-        return Stage(scene, self._worlds[key], cast, self._plan.lighting_of(episode) == "night")
+        return Surroundings(scene, self._worlds[key], cast, self._plan.lighting_of(episode) == "night")
 
-    def _open_drives(self, stage: Stage, episode: int, folder: Path, stack: ExitStack) -> Iterator[_Drive]:
+    def _open_drives(
+        self, stage: Surroundings, episode: int, folder: Path, stack: ExitStack
+    ) -> Iterator[_Drive]:
         plan = self._plan
         folder.mkdir()
         for index, (car, station) in enumerate(product(stage.cast.receivers, stage.scene.base_stations)):
             paths = (spool_path(folder, variant, index) for variant in range(len(plan.noise)))
             spools = [stack.enter_context(Spool(path)) for path in paths]
-            yield _Drive(Link(car, station), plan.start_stamp(plan.drive_number(episode, index)), spools)
+            yield _Drive(LinkEnds(car, station), plan.start_stamp(plan.drive_number(episode, index)), spools)
 
 
 def _slots(cast: Cast) -> int:
@@ -134,7 +136,7 @@ def _sense(
 
 
 def _report(
-    stage: Stage,
+    stage: Surroundings,
     moment: Moment,
     offset: int,
     drives: list[_Drive],

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from beam_tracking_ros.simulation.casting import longest_duration
 from beam_tracking_ros.simulation.scene import Scene
+from beam_tracking_ros.simulation.traffic.casting import longest_duration
 
 # Compressed bytes, as measured on the built-in scenes with noise.
 _A_LIDAR_RAY = 4.5

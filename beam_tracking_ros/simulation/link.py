@@ -5,7 +5,7 @@ import numpy as np
 from beam_tracking_ros.radio.arrays import direction_sine
 from beam_tracking_ros.radio.channel import beam_powers
 from beam_tracking_ros.simulation.scene import Radio
-from beam_tracking_ros.simulation.world import Rays
+from beam_tracking_ros.simulation.world.world import Rays
 
 ANTENNA_HEIGHT = 0.3  # m above the roof
 _SUBCARRIERS = 32

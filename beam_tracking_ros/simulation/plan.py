@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.sensing.readings import SECOND
-from beam_tracking_ros.simulation.casting import longest_duration
 from beam_tracking_ros.simulation.scene import Scene
+from beam_tracking_ros.simulation.traffic.casting import longest_duration
 
 _FIRST_STAMP = 1_700_000_000 * SECOND
 _PAUSE = 3  # s between drives; over 2 s ends a drive

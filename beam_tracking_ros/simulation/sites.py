@@ -1,12 +1,12 @@
 """The `site` message of a simulated drive: the scene as seen from its base station."""
 
-from beam_tracking_ros.sensing.coordinates import flattened
+from beam_tracking_ros.sensing.maps.coordinates import flattened
 from beam_tracking_ros.sensing.site import Grid, Mount, Site
-from beam_tracking_ros.simulation.meshes import VEHICLE_SIZES
 from beam_tracking_ros.simulation.plan import Plan
 from beam_tracking_ros.simulation.scene import BaseStation, MountedSensor, Scene
 from beam_tracking_ros.simulation.sensors.base import SENSOR_HEIGHT
 from beam_tracking_ros.simulation.sensors.navigation import geodetic
+from beam_tracking_ros.simulation.world.meshes import VEHICLE_SIZES
 
 
 def site_of(plan: Plan, episode: int, link: int, variant: int) -> Site:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.tracking.card import HORIZONS
+from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.losses import best_of
-from beam_tracking_ros.tracking.senses import Arrays
+from beam_tracking_ros.tracking.model.card import HORIZONS
 
 POSITION_GAIN, RATE_GAIN = 0.7, 0.2
 OUTWARD_PUSH = 0.5  # ranks; a peak at the edge of the probes probably lies beyond them

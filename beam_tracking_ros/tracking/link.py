@@ -11,12 +11,12 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.card import HORIZONS
-from beam_tracking_ros.tracking.model import Model
-from beam_tracking_ros.tracking.observation import Observation
+from beam_tracking_ros.tracking.inputs.features import Arrays
+from beam_tracking_ros.tracking.inputs.observation import Observation
+from beam_tracking_ros.tracking.model.card import HORIZONS
+from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.reports import merged_powers, nearest_frame
-from beam_tracking_ros.tracking.senses import Arrays
 from beam_tracking_ros.tracking.tracker import State, Step, served_beams
 
 TOP_BEAMS = 10

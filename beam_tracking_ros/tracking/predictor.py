@@ -5,8 +5,8 @@ from typing import Protocol
 import numpy as np
 
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.tracking.card import Calibration
-from beam_tracking_ros.tracking.senses import Arrays, Network
+from beam_tracking_ros.tracking.inputs.features import Arrays, Network
+from beam_tracking_ros.tracking.model.card import Calibration
 
 
 class Predictor(Protocol):

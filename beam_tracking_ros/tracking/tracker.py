@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beam_tracking_ros.tracking.inputs.features import ELAPSED, Arrays
 from beam_tracking_ros.tracking.losses import best_of
 from beam_tracking_ros.tracking.monitor import Health
 from beam_tracking_ros.tracking.policy import Policy
@@ -17,7 +18,6 @@ from beam_tracking_ros.tracking.probing import (
     choose_probes,
     probe_mask,
 )
-from beam_tracking_ros.tracking.senses import ELAPSED, Arrays
 
 STICKINESS = 1.1  # the beam in use counts as this much likelier, so that near ties cause no switch
 DOUBTED_SOFTENING = 0.7  # exponent that flattens a doubted model's forecast

@@ -15,12 +15,12 @@ import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
 from pathlib import Path
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.recordings.storage.base import Channel
+from beam_tracking_ros.recordings.storage.base import StoredTopic
 from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
 folder = Path(sys.argv[1])
 print(*Recording(folder / "bag.mcap").problems, sep="\\n")
 try:
-    as_cdr(Channel("/points", "", "cdr"), (folder / "message").read_bytes())
+    as_cdr(StoredTopic("/points", "", "cdr"), (folder / "message").read_bytes())
 except InputError as error:
     print(error)
 """

@@ -14,8 +14,8 @@ from synthetic import street_drive, street_site, write_street_bag
 
 from beam_tracking_ros import api
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.recordings.drives import read_drives
-from beam_tracking_ros.recordings.splits import Selection, hold_out
+from beam_tracking_ros.drives.drives import read_drives
+from beam_tracking_ros.drives.splits import Selection, hold_out
 from beam_tracking_ros.sensing.readings import SECOND, Report
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -3,8 +3,8 @@ import pytest
 from synthetic import ANGLES, BASE_STATION, write_street_bag
 
 from beam_tracking_ros import api
-from beam_tracking_ros.nodes.parameters import parameters_from
-from beam_tracking_ros.sensing.voxels import cell_of
+from beam_tracking_ros.nodes.ros.parameters import parameters_from
+from beam_tracking_ros.sensing.maps.voxels import cell_of
 
 
 def test_one_drive_that_states_nothing_gives_parameters_that_the_nodes_and_commands_take(tmp_path):

@@ -1,7 +1,7 @@
 import json
 
+from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.experiments import tracking
-from beam_tracking_ros.recordings.drives import read_drives
 
 
 def test_the_split_is_the_papers(street_bag):

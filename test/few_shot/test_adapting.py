@@ -10,10 +10,10 @@ from synthetic import ANGLES
 
 from beam_tracking_ros import api
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.recordings.drives import read_drives
+from beam_tracking_ros.drives.drives import read_drives
+from beam_tracking_ros.drives.sampling import balanced_sample, shots_of_each
 from beam_tracking_ros.recordings.writer import BagWriter
-from beam_tracking_ros.tracking.pointing import fit_pointing
-from beam_tracking_ros.tracking.supports import balanced_sample, shots_of_each
+from beam_tracking_ros.tracking.site.pointing import fit_pointing
 
 SINES = np.sin(ANGLES)
 

@@ -10,13 +10,13 @@ import torch
 
 from beam_tracking_ros import api
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.experiments.few_shot import run
-from beam_tracking_ros.experiments.few_shot_protocol import Protocol
-from beam_tracking_ros.experiments.few_shot_report import tables
-from beam_tracking_ros.learning.meta_learners import INNER_STEPS, Task, tuned_learner
-from beam_tracking_ros.networks.few_shot_paper import CrossModal, RelationNetwork, WindowEncoder
-from beam_tracking_ros.recordings.drives import read_drives
-from beam_tracking_ros.tracking.relation import RelationCore
+from beam_tracking_ros.drives.drives import read_drives
+from beam_tracking_ros.experiments.few_shot.experiment import run
+from beam_tracking_ros.experiments.few_shot.meta_learners import INNER_STEPS, EncodedTask, tuned_learner
+from beam_tracking_ros.experiments.few_shot.protocol import Protocol
+from beam_tracking_ros.experiments.few_shot.report import tables
+from beam_tracking_ros.networks.papers.few_shot import CrossModal, RelationNetwork, WindowEncoder
+from beam_tracking_ros.tracking.model.relation import RelationCore
 
 
 def test_the_layers_have_the_sizes_of_table_1():
@@ -91,7 +91,7 @@ def test_each_baseline_solves_separable_tasks(method):
 
     def draw():
         centres = torch.eye(16)[torch.randperm(16)[:5]]
-        return Task(
+        return EncodedTask(
             centres[:, None] + 0.05 * torch.randn(5, 2, 16),
             centres + 0.05 * torch.randn(5, 16),
             torch.arange(5),
@@ -101,11 +101,11 @@ def test_each_baseline_solves_separable_tasks(method):
 
 
 def test_the_experiment_writes_its_figures_and_plots(home_bag, away_bag, tmp_path, monkeypatch):
-    monkeypatch.setattr("beam_tracking_ros.experiments.few_shot_protocol.TEST_EPISODES", 2)
-    monkeypatch.setattr("beam_tracking_ros.experiments.few_shot_methods.TUNING_EPISODES", 1)
-    monkeypatch.setattr("beam_tracking_ros.experiments.few_shot_parts.TENTHS", (3, 7))
-    monkeypatch.setattr("beam_tracking_ros.experiments.few_shot_parts.MODULE_COUNTS", (2,))
-    monkeypatch.setattr("beam_tracking_ros.experiments.few_shot_parts.SEEDS", 1)
+    monkeypatch.setattr("beam_tracking_ros.experiments.few_shot.protocol.TEST_EPISODES", 2)
+    monkeypatch.setattr("beam_tracking_ros.experiments.few_shot.methods.TUNING_EPISODES", 1)
+    monkeypatch.setattr("beam_tracking_ros.experiments.few_shot.parts.TENTHS", (3, 7))
+    monkeypatch.setattr("beam_tracking_ros.experiments.few_shot.parts.MODULE_COUNTS", (2,))
+    monkeypatch.setattr("beam_tracking_ros.experiments.few_shot.parts.SEEDS", 1)
     results = run([home_bag, away_bag], tmp_path, steps=1, layout="street")
     assert json.loads((tmp_path / "few-shot.json").read_text()) == results
     assert len(list(tmp_path.glob("few-shot-*.png"))) == 7

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from few_shot.roadside import GROUND, picture_of, rig_site, scan_of
 
-from beam_tracking_ros.sensing import birds_eye, camera, radar
 from beam_tracking_ros.sensing.fusion import Fusion
+from beam_tracking_ros.sensing.maps import birds_eye, camera, radar
 from beam_tracking_ros.sensing.readings import Cloud, Picture, RadarCube, RadarPoints
 from beam_tracking_ros.sensing.site import Chirp, Mount
-from beam_tracking_ros.tracking.observation import Observation
-from beam_tracking_ros.tracking.views import VIEWS
+from beam_tracking_ros.tracking.inputs.observation import Observation
+from beam_tracking_ros.tracking.inputs.views import VIEWS
 
 C = 299_792_458.0
 

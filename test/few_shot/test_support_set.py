@@ -7,11 +7,11 @@ import pytest
 from few_shot.roadside import rig_site
 
 from beam_tracking_ros import api
+from beam_tracking_ros.adaptation.support_set import SupportSet
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.recordings.drives import read_drives
-from beam_tracking_ros.recordings.support_set import SupportSet
+from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.sensing.readings import Report
-from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.model.model import Model
 
 
 @pytest.fixture(scope="module")

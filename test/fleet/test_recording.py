@@ -9,12 +9,12 @@ from synthetic import BEAMS, GRID, STEP, street_drive, street_site
 
 from beam_tracking_ros.api import fleet
 from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.fleet import outbox
-from beam_tracking_ros.nodes import labelled_recording
-from beam_tracking_ros.nodes.cues import Mark
-from beam_tracking_ros.nodes.handover import Delivery
-from beam_tracking_ros.nodes.labelled_recording import LabelledRecorder
-from beam_tracking_ros.recordings.drives import read_drives
+from beam_tracking_ros.nodes.fusion import labelled_recording
+from beam_tracking_ros.nodes.fusion.labelled_recording import LabelledRecorder
+from beam_tracking_ros.nodes.ros.cues import Mark
+from beam_tracking_ros.nodes.ros.handover import Delivery
 from beam_tracking_ros.sensing.fusion import Fusion
 from beam_tracking_ros.sensing.readings import Cloud, Report, StaticTransforms
 

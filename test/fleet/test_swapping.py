@@ -6,8 +6,8 @@ from fleet.support import SITE, variant
 from synthetic import GRID, write_street_bag
 
 from beam_tracking_ros import api
-from beam_tracking_ros.fleet.site_supports import with_own_supports
-from beam_tracking_ros.recordings.drives import read_drives
+from beam_tracking_ros.adaptation.carry_over import with_own_supports
+from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.tracking.link import Link
 

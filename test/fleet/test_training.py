@@ -18,12 +18,12 @@ from synthetic import street_drive, street_site, write_street_bag
 from beam_tracking_ros import api
 from beam_tracking_ros.api import fleet
 from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.fleet.gate import compare, split_sites
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.recordings.drives import read_drives
 from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.model import Model
+from beam_tracking_ros.tracking.model.model import Model
 
 
 def in_force(store):

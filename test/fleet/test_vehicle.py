@@ -9,7 +9,7 @@ from fleet.support import BEAMTRACK, SITE, Files, beamtrack, card_of, variant, v
 from synthetic import GRID
 
 from beam_tracking_ros.api import fleet
-from beam_tracking_ros.recordings.drives import read_drives
+from beam_tracking_ros.drives.drives import read_drives
 
 pytest.importorskip("rclpy", reason="the nodes need the 'ros' extra or a ROS installation")
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import torch
 
 from beam_tracking_ros import api
-from beam_tracking_ros.learning import default_tracker
 from beam_tracking_ros.learning.loop import Stage, Trainer
 from beam_tracking_ros.learning.settings import TrainingSettings
+from beam_tracking_ros.learning.tracker import stages as default_tracker
 from beam_tracking_ros.learning.workers import Workers, joined_workers
 
 

@@ -10,11 +10,11 @@ from synthetic import BASE_STATION, street_site, write_street_bag
 from beam_tracking_ros import api
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.learning import export, loop
-from beam_tracking_ros.networks.encoder import FrameEncoder
-from beam_tracking_ros.networks.tracking_paper import HistoryCore, resnet_selection, salehi
+from beam_tracking_ros.networks.papers.tracking import HistoryCore, resnet_selection, salehi
+from beam_tracking_ros.networks.tracker.encoder import FrameEncoder
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.readings import Cloud, Fix, Report
-from beam_tracking_ros.tracking.runtime import Graph
+from beam_tracking_ros.tracking.model.onnx import Graph
 
 
 @pytest.fixture(scope="module")

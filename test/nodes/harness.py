@@ -21,13 +21,13 @@ from rosbags.rosbag2 import Reader
 from sensor_msgs.msg import Image, NavSatFix, PointCloud2, PointField
 from std_msgs.msg import Int32, String
 
-from beam_tracking_ros.nodes.graph import plan
+from beam_tracking_ros.nodes.process.graph import plan
 from beam_tracking_ros.sensing.readings import Cloud, Fix
 
 PATIENCE = 60.0
 GREETINGS, GREETING_SECONDS = 20, 0.1  # before looking whether the node is still there
 BEAMTRACK = [sys.executable, "-m", "beam_tracking_ros.cli.main"]
-EXECUTABLE = [sys.executable, "-m", "beam_tracking_ros.nodes.main"]
+EXECUTABLE = [sys.executable, "-m", "beam_tracking_ros.nodes.process.main"]
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _numbers = itertools.count()
 

@@ -13,11 +13,11 @@ from nodes.harness import EXECUTABLE, beamtrack
 from rcl_interfaces.srv import DescribeParameters, GetParameters
 
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.nodes import messages
-from beam_tracking_ros.nodes.displays import DISPLAYS
-from beam_tracking_ros.nodes.graph import plan
-from beam_tracking_ros.nodes.main import EXECUTABLES
-from beam_tracking_ros.nodes.parameters import Parameters, parameters_from
+from beam_tracking_ros.nodes.fusion.displays import DISPLAYS
+from beam_tracking_ros.nodes.process.graph import plan
+from beam_tracking_ros.nodes.process.main import EXECUTABLES
+from beam_tracking_ros.nodes.ros import messages
+from beam_tracking_ros.nodes.ros.parameters import Parameters, parameters_from
 from beam_tracking_ros.recordings.topics import INPUT_TOPICS
 from beam_tracking_ros.sensing.site import Site
 
@@ -131,11 +131,13 @@ def test_package_xml_and_setup_py_agree():
 @pytest.mark.parametrize("profile", ["", "/home/me/profile.xml"])
 def test_the_users_own_dds_profile_and_discovery_range_stay(profile):
     code = (
-        "import os; from beam_tracking_ros.nodes.transport import tune_process; tune_process();"
+        "import os; from beam_tracking_ros.nodes.ros.transport import tune_process; tune_process();"
         "print(os.environ['ROS_AUTOMATIC_DISCOVERY_RANGE'], os.environ['FASTRTPS_DEFAULT_PROFILES_FILE'])"
     )
     environment = os.environ | {"FASTRTPS_DEFAULT_PROFILES_FILE": profile}
     output = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert output.startswith(f"LOCALHOST {profile}")
-    kinds = ElementTree.parse(ROOT / "beam_tracking_ros" / "nodes" / "fastdds.xml").iterfind(".//{*}type")
+    kinds = ElementTree.parse(ROOT / "beam_tracking_ros" / "nodes" / "ros" / "fastdds.xml").iterfind(
+        ".//{*}type"
+    )
     assert [kind.text for kind in kinds] == ["SHM"]

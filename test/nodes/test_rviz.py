@@ -8,7 +8,7 @@ import pytest
 from synthetic import GRID, STEP, street_drive, street_site
 from visualization_msgs.msg import Marker, MarkerArray
 
-from beam_tracking_ros.nodes.graph import plan
+from beam_tracking_ros.nodes.process.graph import plan
 
 
 @pytest.fixture

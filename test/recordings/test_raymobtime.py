@@ -14,7 +14,7 @@ from beam_tracking_ros.radio.arrays import direction_sine
 from beam_tracking_ros.radio.channel import beam_powers
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.insite_paths import read_insite_paths
-from beam_tracking_ros.sensing.voxels import OBSTACLE, occupancy
+from beam_tracking_ros.sensing.maps.voxels import OBSTACLE, occupancy
 
 HEADER = "Val,EpisodeID,SceneID,VehicleArrayID,VehicleName,x,y,z,rays,LOS"
 BASE_STATION = np.array([746, 560, 4])

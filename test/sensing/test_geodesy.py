@@ -1,7 +1,7 @@
 import numpy as np
 from pymap3d import geodetic2enu
 
-from beam_tracking_ros.sensing.geodesy import east_north_up
+from beam_tracking_ros.sensing.navigation.geodesy import east_north_up
 
 
 def test_it_agrees_with_pymap3d_all_over_the_earth():

@@ -7,10 +7,10 @@ from scipy.spatial.transform import Rotation
 from synthetic import BASE_STATION, STEP
 
 from beam_tracking_ros.sensing.fusion import Fusion
-from beam_tracking_ros.sensing.poses import pose_matrix
+from beam_tracking_ros.sensing.maps.voxels import occupancy
+from beam_tracking_ros.sensing.navigation.poses import pose_matrix
 from beam_tracking_ros.sensing.readings import SECOND, Boxes, Cloud, Fix, Heading
 from beam_tracking_ros.sensing.site import Grid, Mount, Site
-from beam_tracking_ros.sensing.voxels import occupancy
 
 GRID = Grid(origin=(-10.0, -10.0, -4.0), step=(1.0, 1.0, 1.0), shape=(31, 21, 6))
 START = 100 * SECOND

@@ -7,11 +7,11 @@ import pytest
 from simulation.staged import needs_sionna
 
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.simulation.casting import cast_episode
-from beam_tracking_ros.simulation.driving import drive
 from beam_tracking_ros.simulation.scene_files import load_layouts
-from beam_tracking_ros.simulation.sumo import Trace
-from beam_tracking_ros.simulation.world import World
+from beam_tracking_ros.simulation.traffic.casting import cast_episode
+from beam_tracking_ros.simulation.traffic.driving import drive
+from beam_tracking_ros.simulation.traffic.sumo import Trace
+from beam_tracking_ros.simulation.world.world import World
 
 TRACE = """<?xml version="1.0" encoding="UTF-8"?>
 <fcd-export>

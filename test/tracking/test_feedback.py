@@ -8,15 +8,15 @@ import pytest
 from synthetic import BEAMS, street_site, write_street_bag
 
 from beam_tracking_ros import api
+from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.evaluation.metrics import served_losses
 from beam_tracking_ros.evaluation.replay import ModelSystem, replay
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.recordings.drives import read_drives
 from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.tracking.alpha_beta import AlphaBetaFilter
-from beam_tracking_ros.tracking.matching import SupportMatcher
+from beam_tracking_ros.tracking.inputs.features import CUE_SIZE
 from beam_tracking_ros.tracking.probing import Allowance, choose_probes, probe_mask
-from beam_tracking_ros.tracking.senses import CUE_SIZE
+from beam_tracking_ros.tracking.site.support_filter import SupportMatcher
 
 MODES = ["best", "sweep", "probe:2", "adaptive"]
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.tracking.geometry import link_place
-from beam_tracking_ros.tracking.orientation import fit_array_yaw
+from beam_tracking_ros.tracking.inputs.geometry import link_place
+from beam_tracking_ros.tracking.site.array_yaw import fit_array_yaw
 
 CODEBOOK = Codebook(kind="sector", beams=64)
 YAW, ROAD, SPEED = 0.7, 15.0, 9.0
@@ -32,7 +32,7 @@ def test_the_orientation_is_found_whatever_the_lag(lags):
 @pytest.mark.parametrize("lag", [0, 2])
 def test_the_drift_foretells_the_beam_whatever_the_lag(lag):
     torch = pytest.importorskip("torch")
-    from beam_tracking_ros.networks.drift import Drift
+    from beam_tracking_ros.networks.tracker.drift import Drift
 
     motion, ranks = lagging_pass(lag)
     place, here = torch.tensor(link_place(motion, YAW, False)), torch.tensor(ranks)[:, None].float()

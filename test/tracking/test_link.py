@@ -8,9 +8,9 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.fusion import Fusion
 from beam_tracking_ros.sensing.readings import Report
+from beam_tracking_ros.tracking.inputs.observation import Observation
 from beam_tracking_ros.tracking.link import Link, forecast_together
-from beam_tracking_ros.tracking.model import load_model
-from beam_tracking_ros.tracking.observation import Observation
+from beam_tracking_ros.tracking.model.model import load_model
 from beam_tracking_ros.tracking.policy import Policy
 
 SWEEP = Policy(feedback="sweep")

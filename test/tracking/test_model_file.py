@@ -11,7 +11,7 @@ from synthetic import street_site
 from beam_tracking_ros import api
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.tracking.model import SHIPPED, shipped_models
+from beam_tracking_ros.tracking.model.model import SHIPPED, shipped_models
 
 
 def rewritten(model, folder, member, change):

@@ -62,8 +62,8 @@ def few_shot(
 ) -> None:
     """Run the few-shot paper's experiments, and adapt to a layout never trained on."""
     from beam_tracking_ros.cli.tables import print_table
-    from beam_tracking_ros.experiments.few_shot import run
-    from beam_tracking_ros.experiments.few_shot_report import source, tables
+    from beam_tracking_ros.experiments.few_shot.experiment import run
+    from beam_tracking_ros.experiments.few_shot.report import source, tables
 
     results = run(
         bags or [], out, parts=parts.replace(",", " ").split(), layout=layout, config=config, site=params,

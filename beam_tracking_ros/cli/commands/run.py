@@ -42,8 +42,8 @@ def run(
     dry_run: Annotated[bool, Option("--dry-run", help="Check, and print the processes as JSON.")] = False,
 ) -> None:
     """Run the ROS 2 nodes on live topics or on a bag: the graph of tracker.launch.py."""
-    from beam_tracking_ros.nodes.graph import plan
-    from beam_tracking_ros.nodes.supervisor import run_processes
+    from beam_tracking_ros.nodes.process.graph import plan
+    from beam_tracking_ros.nodes.process.supervisor import run_processes
 
     chosen = {"model": model, "bag": bag, "rate": rate, "feedback": feedback, "record": record}
     chosen |= {"params": params, "loop": loop or None, "overwrite": overwrite or None}
@@ -73,7 +73,7 @@ def demo(
     """Replay the demo drive through the real nodes, print the result and make an animation."""
     from beam_tracking_ros.api import running
     from beam_tracking_ros.cli.tables import print_table
-    from beam_tracking_ros.evaluation.summary import Table, number, percent
+    from beam_tracking_ros.evaluation.summary import TextTable, number, percent
 
     folders = (Path("out", f"demo-{run}" if run > 1 else "demo") for run in count(1))
     out = out or next(folder for folder in folders if overwrite or not folder.exists())
@@ -84,7 +84,7 @@ def demo(
         for name, (loss, within, probes) in result.outcomes.items()
     ]
     print_table(
-        Table(title, ["", "loss dB", "within 1 dB %", "probes a frame", "measurements saved %"], rows)
+        TextTable(title, ["", "loss dB", "within 1 dB %", "probes a frame", "measurements saved %"], rows)
     )
     print("Loss is against each frame's best beam. A drive's opening sweep is not counted.")
     print(f"Animation: {result.animation}\nRecording: {result.recording}")

@@ -6,7 +6,7 @@ from typing import Protocol
 
 
 @dataclass(frozen=True)
-class Channel:
+class StoredTopic:
     """A topic as it is stored."""
 
     name: str
@@ -14,12 +14,12 @@ class Channel:
     serialization: str  # "cdr" or "ros1"
 
 
-Stored = tuple[Channel, int, bytes]  # with the bag time in ns and the stored bytes
+Stored = tuple[StoredTopic, int, bytes]  # with the bag time in ns and the stored bytes
 
 
 class StorageFile(Protocol):
-    counts: dict[Channel, int]
+    counts: dict[StoredTopic, int]
     problems: list[str]
 
-    def messages(self, channels: Collection[Channel]) -> Iterator[Stored]:
+    def messages(self, channels: Collection[StoredTopic]) -> Iterator[Stored]:
         """By bag time; equal times keep the order of writing."""

@@ -21,7 +21,7 @@ from mcap.opcode import Opcode
 
 from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_MESSAGE_BYTES
-from beam_tracking_ros.recordings.storage.base import Channel, Stored
+from beam_tracking_ros.recordings.storage.base import Stored, StoredTopic
 from beam_tracking_ros.recordings.storage.compression import unpack
 
 MCAP_MAGIC = b"\x89MCAP0\r\n"
@@ -68,12 +68,12 @@ class McapFile:
         self.problems: list[str] = []
         self._blocks: list[_Block] = []
         self._schemas: dict[int, str] = {}
-        self._channels: dict[int, Channel] = {}
+        self._channels: dict[int, StoredTopic] = {}
         with path.open("rb") as file:
             counts = self._survey(file)
             if not counts or not counts.keys() <= self._channels.keys():
                 counts = self._count(file)
-        self.counts: dict[Channel, int] = Counter()
+        self.counts: dict[StoredTopic, int] = Counter()
         for number, channel in self._channels.items():
             self.counts[channel] += counts.get(number, 0)
 
@@ -121,7 +121,7 @@ class McapFile:
             self._schemas[record.id] = record.name.replace("/", "/msg/") if is_ros1_name else record.name
         else:
             msgtype = self._schemas.get(record.schema_id, "")
-            self._channels[record.id] = Channel(record.topic, msgtype, record.message_encoding)
+            self._channels[record.id] = StoredTopic(record.topic, msgtype, record.message_encoding)
 
     def _count(self, file: BinaryIO) -> dict[int, int]:
         counts: Counter[int] = Counter()
@@ -157,7 +157,7 @@ class McapFile:
                 self.problems.append(problem)
             return b""
 
-    def messages(self, channels: Collection[Channel]) -> Iterator[Stored]:
+    def messages(self, channels: Collection[StoredTopic]) -> Iterator[Stored]:
         wanted = {number: channel for number, channel in self._channels.items() if channel in channels}
         blocks = [b for b in self._blocks if not b.channel_ids or not b.channel_ids.isdisjoint(wanted)]
         # Only blocks that overlap in time are in memory together.

@@ -13,7 +13,7 @@ from beam_tracking_ros.common.limits import MAX_MESSAGE_BYTES, MAX_UNPACKED_BYTE
 from beam_tracking_ros.common.outputs import METADATA
 from beam_tracking_ros.common.yaml_files import read_yaml
 from beam_tracking_ros.recordings.codecs.ros1 import ros1_to_cdr
-from beam_tracking_ros.recordings.storage.base import Channel, StorageFile, Stored
+from beam_tracking_ros.recordings.storage.base import StorageFile, Stored, StoredTopic
 from beam_tracking_ros.recordings.storage.compression import ZSTD_MAGIC, unpack, unpacked_pieces
 from beam_tracking_ros.recordings.storage.mcap_file import MCAP_MAGIC, McapFile
 from beam_tracking_ros.recordings.storage.ros1_file import ROS1_MAGIC, Ros1File
@@ -24,7 +24,7 @@ _USABLE_SHARE = 0.9  # of the temporary folder's free space; others need some to
 _STORAGE_NAME = re.compile(r"([^.].*?)(?:_(\d+))?\.(mcap|db3)(\.zstd)?")
 
 
-def as_cdr(channel: Channel, raw: bytes) -> bytes:
+def as_cdr(channel: StoredTopic, raw: bytes) -> bytes:
     """A stored message as CDR, whether it was compressed by message or comes from ROS 1."""
     if channel.serialization == "ros1":
         return ros1_to_cdr(channel.msgtype, raw)
@@ -44,7 +44,7 @@ class Recording:
             paths = self._list_files() if self.path.is_dir() else [self.path]
             self._files = [(file, self._open(file)) for file in paths]
             self._cleanup = self._cleanup.pop_all()
-        self.counts: Counter[Channel] = Counter()
+        self.counts: Counter[StoredTopic] = Counter()
         for _, file in self._files:
             self.counts.update(file.counts)
 
@@ -109,7 +109,7 @@ class Recording:
                 self._unpacked_bytes += target.write(piece)
         return plain
 
-    def messages(self, channels: Collection[Channel]) -> Iterator[Stored]:
+    def messages(self, channels: Collection[StoredTopic]) -> Iterator[Stored]:
         for path, file in self._files:
             try:
                 yield from file.messages(channels)

@@ -11,7 +11,7 @@ from rosbags.rosbag1 import Reader, ReaderError
 
 from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_MESSAGE_BYTES
-from beam_tracking_ros.recordings.storage.base import Channel, Stored
+from beam_tracking_ros.recordings.storage.base import Stored, StoredTopic
 from beam_tracking_ros.recordings.storage.compression import unpack
 
 ROS1_MAGIC = b"#ROSBAG V"
@@ -29,8 +29,8 @@ _DAMAGE = (
 )
 
 
-def _channel(connection: Connection) -> Channel:
-    return Channel(connection.topic, connection.msgtype, "ros1")
+def _channel(connection: Connection) -> StoredTopic:
+    return StoredTopic(connection.topic, connection.msgtype, "ros1")
 
 
 def _unpacked_chunk(data: bytes) -> bytes:
@@ -43,7 +43,7 @@ class Ros1File:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.problems: list[str] = []
-        self.counts: dict[Channel, int] = Counter()
+        self.counts: dict[StoredTopic, int] = Counter()
         with self._reader() as reader:
             for connection in reader.connections:
                 self.counts[_channel(connection)] += connection.msgcount
@@ -61,7 +61,7 @@ class Ros1File:
         except _DAMAGE as error:
             raise InputError(f"a damaged or cut-off ROS 1 bag ({error}): run rosbag reindex on it") from None
 
-    def messages(self, channels: Collection[Channel]) -> Iterator[Stored]:
+    def messages(self, channels: Collection[StoredTopic]) -> Iterator[Stored]:
         with self._reader() as reader:
             wanted = [connection for connection in reader.connections if _channel(connection) in channels]
             if wanted:  # to rosbags, no connections means all

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.limits import MAX_MESSAGE_BYTES
-from beam_tracking_ros.recordings.storage.base import Channel, Stored
+from beam_tracking_ros.recordings.storage.base import Stored, StoredTopic
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 
@@ -17,10 +17,10 @@ class SqliteFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.problems: list[str] = []
-        self.counts: dict[Channel, int] = Counter()
+        self.counts: dict[StoredTopic, int] = Counter()
         with self._database() as database:
             rows = database.execute("SELECT id, name, type, serialization_format FROM topics")
-            self._channels = {number: Channel(*map(str, texts)) for number, *texts in rows}
+            self._channels = {number: StoredTopic(*map(str, texts)) for number, *texts in rows}
             counts = dict(database.execute("SELECT topic_id, count(*) FROM messages GROUP BY topic_id"))
         for number, channel in self._channels.items():
             self.counts[channel] += counts.get(number, 0)
@@ -36,7 +36,7 @@ class SqliteFile:
         except (sqlite3.Error, UnicodeDecodeError) as error:
             raise InputError(f"{error}: copy the file again, or mend it with sqlite3's .recover") from None
 
-    def messages(self, channels: Collection[Channel]) -> Iterator[Stored]:
+    def messages(self, channels: Collection[StoredTopic]) -> Iterator[Stored]:
         wanted = {number: channel for number, channel in self._channels.items() if channel in channels}
         query = (
             f"SELECT topic_id, timestamp, CASE WHEN length(data) <= {MAX_MESSAGE_BYTES} THEN data END "

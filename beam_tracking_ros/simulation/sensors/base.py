@@ -8,16 +8,16 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 
 from beam_tracking_ros.sensing.readings import Stamped
-from beam_tracking_ros.simulation.casting import Cast
 from beam_tracking_ros.simulation.scene import BaseStation, MountedSensor, Scene, Sensor
-from beam_tracking_ros.simulation.traffic import Snapshot
-from beam_tracking_ros.simulation.world import World
+from beam_tracking_ros.simulation.traffic.casting import Cast
+from beam_tracking_ros.simulation.traffic.vehicles import Instant
+from beam_tracking_ros.simulation.world.world import World
 
 SENSOR_HEIGHT = 0.5  # m above the roof
 
 
 @dataclass(frozen=True)
-class Link:
+class LinkEnds:
     car: int  # vehicle
     station: BaseStation
 
@@ -25,11 +25,11 @@ class Link:
 @dataclass(frozen=True, eq=False)
 class Moment:
     time: float  # s into the episode
-    vehicles: Snapshot
+    vehicles: Instant
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class Surroundings:
     """What stays the same through an episode."""
 
     scene: Scene
@@ -55,25 +55,25 @@ class Instrument(ABC, Generic[S]):
 
     meets_geometry: ClassVar[bool] = False
 
-    def __init__(self, settings: S, stage: Stage, random: np.random.Generator) -> None:
+    def __init__(self, settings: S, stage: Surroundings, random: np.random.Generator) -> None:
         self.settings, self.stage, self.random = settings, stage, random
 
-    def owner(self, link: Link) -> Hashable:
+    def owner(self, link: LinkEnds) -> Hashable:
         """Links with the same owner get the same readings."""
         return link.car
 
     @abstractmethod
-    def read(self, moment: Moment, link: Link, noise: Sequence[bool]) -> Iterator[Stamped]:
+    def read(self, moment: Moment, link: LinkEnds, noise: Sequence[bool]) -> Iterator[Stamped]:
         """One reading for each entry of `noise`, from the same truth. Each drive sets its own stamp."""
 
 
 class MountedInstrument(Instrument[M]):
     meets_geometry = True
 
-    def owner(self, link: Link) -> Hashable:
+    def owner(self, link: LinkEnds) -> Hashable:
         return link.car if self.settings.mount == "vehicle" else link.station
 
-    def pose(self, moment: Moment, link: Link) -> Pose:
+    def pose(self, moment: Moment, link: LinkEnds) -> Pose:
         if self.settings.mount == "base_station":
             return Pose(np.array(link.station.position), link.station.yaw, np.zeros(3), None)
         vehicles, car = moment.vehicles, link.car

@@ -7,10 +7,17 @@ import cv2
 import numpy as np
 
 from beam_tracking_ros.sensing.readings import Picture
-from beam_tracking_ros.simulation.meshes import turned
 from beam_tracking_ros.simulation.scene import Camera
-from beam_tracking_ros.simulation.sensors.base import Link, Moment, MountedInstrument, Pose, Stage, ray_fan
+from beam_tracking_ros.simulation.sensors.base import (
+    LinkEnds,
+    Moment,
+    MountedInstrument,
+    Pose,
+    Surroundings,
+    ray_fan,
+)
 from beam_tracking_ros.simulation.sensors.surfaces import LINKED_PAINT, PAINTS, StreetMap, vehicle_colours
+from beam_tracking_ros.simulation.world.meshes import turned
 
 _DAY_SKY, _NIGHT_SKY = (0.62, 0.76, 0.95), (0.02, 0.03, 0.06)
 _LAMP_TINT = np.array([1.0, 0.85, 0.6], np.float32)
@@ -31,7 +38,7 @@ class _View:
 
 
 class SimulatedCamera(MountedInstrument[Camera]):
-    def __init__(self, settings: Camera, stage: Stage, random: np.random.Generator) -> None:
+    def __init__(self, settings: Camera, stage: Surroundings, random: np.random.Generator) -> None:
         super().__init__(settings, stage, random)
         focal = settings.width / 2 / np.tan(settings.field_of_view / 2)
         left, up = np.meshgrid(
@@ -46,7 +53,7 @@ class SimulatedCamera(MountedInstrument[Camera]):
         self._exposure = 255 * random.uniform(0.85, 1.1)
         self._view: _View | None = None
 
-    def read(self, moment: Moment, link: Link, noise: Sequence[bool]) -> Iterator[Picture]:
+    def read(self, moment: Moment, link: LinkEnds, noise: Sequence[bool]) -> Iterator[Picture]:
         settings = self.settings
         image = self._render(moment, self.pose(moment, link)).reshape(settings.height, settings.width, 3)
         image = cv2.GaussianBlur(image, (3, 3), 0.6)  # the lens

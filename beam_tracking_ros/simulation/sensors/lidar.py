@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from beam_tracking_ros.sensing.readings import Cloud
-from beam_tracking_ros.simulation.meshes import turned
 from beam_tracking_ros.simulation.scene import Lidar
-from beam_tracking_ros.simulation.sensors.base import Link, Moment, MountedInstrument, ray_fan
+from beam_tracking_ros.simulation.sensors.base import LinkEnds, Moment, MountedInstrument, ray_fan
+from beam_tracking_ros.simulation.world.meshes import turned
 
 _STEPS_A_METRE = 256  # about a real sensor's resolution; a power of two, so that the floats compress
 
@@ -19,7 +19,7 @@ class SimulatedLidar(MountedInstrument[Lidar]):
         azimuths = np.linspace(-np.pi, np.pi, self.settings.columns, endpoint=False)
         return ray_fan(azimuths, np.linspace(*self.settings.elevation, self.settings.rows))
 
-    def read(self, moment: Moment, link: Link, noise: Sequence[bool]) -> Iterator[Cloud]:
+    def read(self, moment: Moment, link: LinkEnds, noise: Sequence[bool]) -> Iterator[Cloud]:
         world, pose = self.stage.world, self.pose(moment, link)
         hits = world.cast(pose.position, turned(self._directions, pose.yaw))
         returned = hits.ranges <= self.settings.max_range

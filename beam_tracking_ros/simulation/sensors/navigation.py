@@ -8,7 +8,7 @@ import pymap3d
 from beam_tracking_ros.sensing.readings import Boxes, Fix, Heading
 from beam_tracking_ros.simulation.link import ANTENNA_HEIGHT
 from beam_tracking_ros.simulation.scene import Compass, Gnss, Objects, Scene
-from beam_tracking_ros.simulation.sensors.base import Instrument, Link, Moment, Stage
+from beam_tracking_ros.simulation.sensors.base import Instrument, LinkEnds, Moment, Surroundings
 
 
 def geodetic(scene: Scene, position: Sequence[float] | np.ndarray) -> tuple[float, float, float]:
@@ -19,13 +19,13 @@ def geodetic(scene: Scene, position: Sequence[float] | np.ndarray) -> tuple[floa
 class SimulatedGnss(Instrument[Gnss]):
     """The position of the car's antenna: late by a fixed lag, with a Gauss-Markov and a white error."""
 
-    def __init__(self, settings: Gnss, stage: Stage, random: np.random.Generator) -> None:
+    def __init__(self, settings: Gnss, stage: Surroundings, random: np.random.Generator) -> None:
         super().__init__(settings, stage, random)
         cars = stage.cast.receivers
         self._lags = {car: random.uniform(*settings.lag) for car in cars}
         self._drifts = {car: (0.0, random.normal(0, settings.drift, 3)) for car in cars}  # time and error
 
-    def read(self, moment: Moment, link: Link, noise: Sequence[bool]) -> Iterator[Fix]:
+    def read(self, moment: Moment, link: LinkEnds, noise: Sequence[bool]) -> Iterator[Fix]:
         for noisy in noise:
             position = moment.vehicles.above_roof(link.car, ANTENNA_HEIGHT)
             if noisy:
@@ -45,7 +45,7 @@ class SimulatedGnss(Instrument[Gnss]):
 
 
 class SimulatedCompass(Instrument[Compass]):
-    def read(self, moment: Moment, link: Link, noise: Sequence[bool]) -> Iterator[Heading]:
+    def read(self, moment: Moment, link: LinkEnds, noise: Sequence[bool]) -> Iterator[Heading]:
         for noisy in noise:
             error = self.random.normal(0, self.settings.yaw_error) if noisy else 0.0
             yield Heading(0, float(moment.vehicles.yaws[link.car] + error))
@@ -54,10 +54,10 @@ class SimulatedCompass(Instrument[Compass]):
 class SimulatedObjects(Instrument[Objects]):
     """The boxes of all other vehicles, hidden or not, in the site frame."""
 
-    def owner(self, link: Link) -> Hashable:
+    def owner(self, link: LinkEnds) -> Hashable:
         return link
 
-    def read(self, moment: Moment, link: Link, noise: Sequence[bool]) -> Iterator[Boxes]:
+    def read(self, moment: Moment, link: LinkEnds, noise: Sequence[bool]) -> Iterator[Boxes]:
         vehicles, area = moment.vehicles, self.stage.scene.area
         bounds = np.array([area.x, area.y])
         outside = np.abs(vehicles.positions[:, :2] - bounds.mean(axis=1)) - np.ptp(bounds, axis=1) / 2

@@ -13,9 +13,9 @@ from scipy.constants import speed_of_light
 
 from beam_tracking_ros.radio.arrays import steering
 from beam_tracking_ros.sensing.readings import RadarCube
-from beam_tracking_ros.simulation.meshes import turned
 from beam_tracking_ros.simulation.scene import Radar
-from beam_tracking_ros.simulation.sensors.base import Link, Moment, MountedInstrument, ray_fan
+from beam_tracking_ros.simulation.sensors.base import LinkEnds, Moment, MountedInstrument, ray_fan
+from beam_tracking_ros.simulation.world.meshes import turned
 
 _RAY_SPACING = np.radians(1.0)
 _ELEVATIONS = np.radians(np.arange(-20, 5))
@@ -29,7 +29,7 @@ class SimulatedRadar(MountedInstrument[Radar]):
         view = self.settings.field_of_view
         return ray_fan(np.linspace(-view / 2, view / 2, int(view / _RAY_SPACING) + 2), _ELEVATIONS)
 
-    def read(self, moment: Moment, link: Link, noise: Sequence[bool]) -> Iterator[RadarCube]:
+    def read(self, moment: Moment, link: LinkEnds, noise: Sequence[bool]) -> Iterator[RadarCube]:
         world, pose, chirp = self.stage.world, self.pose(moment, link), self.settings.chirp
         directions = turned(self._directions, pose.yaw)
         hits = world.cast(pose.position, directions)

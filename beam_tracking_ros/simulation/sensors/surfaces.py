@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from beam_tracking_ros.simulation.lanes import CentreLine
-from beam_tracking_ros.simulation.meshes import turned
 from beam_tracking_ros.simulation.scene import Scene
-from beam_tracking_ros.simulation.traffic import Snapshot
+from beam_tracking_ros.simulation.traffic.lanes import CentreLine
+from beam_tracking_ros.simulation.traffic.vehicles import Instant
+from beam_tracking_ros.simulation.world.meshes import turned
 
 # Red, green, blue. No other vehicle is red.
 LINKED_PAINT = (0.8, 0.08, 0.06)
@@ -64,7 +64,7 @@ class StreetMap:
 
 
 def vehicle_colours(
-    paints: np.ndarray, vehicles: Snapshot, owners: np.ndarray, points: np.ndarray
+    paints: np.ndarray, vehicles: Instant, owners: np.ndarray, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The colour of points on the vehicles `owners`, and which of them are lamps."""
     sizes = vehicles.sizes[owners]

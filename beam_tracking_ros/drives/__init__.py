@@ -1,0 +1,1 @@
+"""Recordings cut into labelled drives, and the splits that keep episodes whole."""

@@ -1,0 +1,1 @@
+"""From bags to the arrays that training draws its batches from."""

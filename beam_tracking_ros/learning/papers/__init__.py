@@ -1,0 +1,1 @@
+"""Training the two papers' networks as the papers do."""

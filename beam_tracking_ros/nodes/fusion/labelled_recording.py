@@ -1,0 +1,89 @@
+"""Records only the frames that the radio labelled, as bags that `fleet upload` sends, in bounded space."""
+
+import queue
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.drives.labelling import Labeller, is_sweep
+from beam_tracking_ros.fleet.outbox import Outbox
+from beam_tracking_ros.nodes.ros.cues import Mark
+from beam_tracking_ros.nodes.ros.handover import Delivery
+from beam_tracking_ros.sensing.frame import Frame
+from beam_tracking_ros.sensing.readings import Reading, Report, StaticTransforms, Transform
+from beam_tracking_ros.tracking.link import KEPT_FRAMES
+
+QUEUED_FRAMES = 64
+IDLE_SECONDS = 30.0  # after which a bag is finished, so that it can be sent
+
+_Entry = tuple[str, Frame, Report, StaticTransforms]  # what `Outbox.write` takes
+
+
+class LabelledRecorder:
+    """Under `probing` only a sweep labels a frame, since the best beam may not be among a few probes."""
+
+    def __init__(self, folder: str, limit_bytes: int, probing: bool) -> None:
+        self._outbox = Outbox(Path(folder).expanduser(), limit_bytes)
+        self._probing = probing
+        self._links: dict[str, Labeller[Frame]] = defaultdict(lambda: Labeller(KEPT_FRAMES))
+        self._transforms: dict[str, Transform] = {}
+        self._queue: queue.Queue[_Entry | None] = queue.Queue(QUEUED_FRAMES)
+        self._may_wait = False  # a live forecast must not wait for the disk, but a replay in lockstep can
+        self._problem: str | None = None
+        self._writer = threading.Thread(target=self._write_queued, name="labelled recording", daemon=True)
+        self._writer.start()
+
+    def take_problem(self) -> str | None:
+        problem, self._problem = self._problem, None
+        return problem
+
+    def note(self, reading: Reading) -> None:
+        """Frames do not hold the transforms that placed their sensors."""
+        if isinstance(reading, StaticTransforms):
+            self._transforms.update((each.child, each) for each in reading.transforms)
+
+    def add(self, deliveries: Iterable[Delivery]) -> None:
+        for link, item, _ in deliveries:
+            labeller = self._links[link]
+            if isinstance(item, Report):
+                labeller.add_report(item)
+            elif isinstance(item, Frame):
+                self._record(link, labeller.add_frame(item.stamp, item, starts_drive=item.index == 0))
+            elif isinstance(item, Mark):
+                self._may_wait = item.rate == 0
+            elif item is None:
+                self._record(link, self._links.pop(link).end_drive())
+
+    def close(self) -> None:
+        self._may_wait = True
+        for link, labeller in self._links.items():
+            self._record(link, labeller.end_drive())
+        self._queue.put(None)
+        self._writer.join()
+
+    def _record(self, link: str, labelled: list[tuple[Frame, np.ndarray]]) -> None:
+        for frame, powers in labelled:
+            if is_sweep(powers) if self._probing else np.isfinite(powers).any():
+                transforms = StaticTransforms(tuple(self._transforms.values()))
+                try:
+                    self._queue.put((link, frame, Report(frame.stamp, powers), transforms), self._may_wait)
+                except queue.Full:
+                    self._problem = f"{self._outbox.folder}: the disk is too slow for all labelled frames"
+
+    def _write_queued(self) -> None:
+        closing = False
+        while not closing:
+            try:
+                with suppress(queue.Empty):
+                    if (entry := self._queue.get(timeout=1.0)) is None:
+                        closing = True
+                    else:
+                        self._outbox.write(*entry)
+                self._outbox.finish_idle(0 if closing else IDLE_SECONDS)
+            except (InputError, OSError) as error:
+                self._problem = str(error)

@@ -1,0 +1,104 @@
+"""Messages in, frames out, for one link or for many that share the roadside sensors."""
+
+import time
+from dataclasses import dataclass, field
+
+from beam_tracking_ros.nodes.fusion.filters import Matcher
+from beam_tracking_ros.nodes.ros.handover import Delivery
+from beam_tracking_ros.nodes.ros.parameters import Parameters
+from beam_tracking_ros.recordings import topics
+from beam_tracking_ros.sensing.frame import Frame
+from beam_tracking_ros.sensing.fusion import Fusion
+from beam_tracking_ros.sensing.readings import Reading, Stamped, StaticTransforms, Transform
+from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.sensing.synchroniser import MAX_WAIT
+
+
+@dataclass
+class LinkIntake:
+    fusion: Fusion
+    heard: float = field(default_factory=time.monotonic)  # the link's own last message
+    opened: int | None = None  # when the waiting frame's first message arrived, ns
+
+
+class Intake:
+    """With the parameter `links`, a link begins with its first message, and link "" is the roadside."""
+
+    def __init__(self, settings: Parameters, fallback: Site) -> None:
+        self._settings, self._fallback = settings, fallback
+        self.overrides = settings.full_site()
+        self.matcher = None if settings.sync == "latest" else Matcher(settings)
+        self._transforms: dict[str, Transform] = {}  # by child; these and the context are for later links
+        self._context: dict[str, Reading] = {}
+        self.links: dict[str, LinkIntake] = {}
+        self.restart()
+
+    def restart(self) -> None:
+        self._context.clear()
+        self.links = {} if self._settings.links else {"": self._new_link()}
+
+    def set_fallback(self, fallback: Site) -> None:
+        self._fallback = fallback
+        for link in self.links.values():
+            link.fusion.set_fallback(fallback)
+
+    def push(self, name: str, topic: str, reading: Reading, received: int, arrived: int) -> list[Delivery]:
+        """`received` is on the node's clock or the bag's, and `arrived` on the system's."""
+        if self.matcher and isinstance(reading, Stamped) and topic in self.matcher.topics:
+            return self._push_matches(self.matcher.push(topic, reading), received, arrived)
+        if name:
+            link = self.links.get(name) or self.links.setdefault(name, self._new_link())
+            link.heard = time.monotonic()
+            return self._fuse(name, reading, received, arrived)
+        if isinstance(reading, StaticTransforms):
+            self._transforms.update((each.child, each) for each in reading.transforms)
+        elif topic in (topics.SITE, topics.BASE_STATION):
+            self._context[topic] = reading
+        return [each for name in self.links for each in self._fuse(name, reading, received, arrived)]
+
+    @property
+    def deadline(self) -> int | None:
+        """When the oldest waiting frame must be closed, on the system clock."""
+        opened = [link.opened for link in self.links.values() if link.opened is not None]
+        return min(opened) + MAX_WAIT if opened else None
+
+    def flush(self, now: int | None = None) -> list[Delivery]:
+        """Close the frames that have waited long enough by `now`; without it, all."""
+        deliveries = []
+        for name, link in self.links.items():
+            # The system clock may be set back while a frame waits.
+            if link.opened is not None and (now is None or abs(now - link.opened) >= MAX_WAIT):
+                deliveries += [Delivery(name, frame, link.opened) for frame in link.fusion.flush()]
+                link.opened = None
+        return deliveries
+
+    def expire(self) -> list[Delivery]:
+        oldest = time.monotonic() - self._settings.link_timeout
+        silent = [name for name, link in self.links.items() if name and link.heard < oldest]
+        for name in silent:
+            del self.links[name]
+        return [Delivery(name, None, time.time_ns()) for name in silent]
+
+    def _new_link(self) -> LinkIntake:
+        fusion = Fusion(self.overrides, self._fallback)
+        for reading in (StaticTransforms(tuple(self._transforms.values())), *self._context.values()):
+            fusion.push(reading, 0)
+        return LinkIntake(fusion)
+
+    def _push_matches(self, matches: list[list[Stamped]], received: int, arrived: int) -> list[Delivery]:
+        deliveries = []
+        for match in matches:
+            for reading in match:
+                deliveries += self._fuse("", reading, received, arrived, hold=reading is not match[-1])
+        return deliveries
+
+    def _fuse(
+        self, name: str, reading: Reading, received: int, arrived: int, hold: bool = False
+    ) -> list[Delivery]:
+        link = self.links[name]
+        items = link.fusion.push(reading, received, hold)
+        if not link.fusion.waiting:
+            link.opened = None
+        elif link.opened is None or (items and isinstance(items[0], Frame)):
+            link.opened = arrived
+        return [Delivery(name, item, arrived) for item in items]

@@ -1,0 +1,1 @@
+"""The player, and the nodes that stand in for drivers and the radio."""

@@ -1,0 +1,1 @@
+"""What all nodes share: parameters, messages, subscriptions and diagnostics."""

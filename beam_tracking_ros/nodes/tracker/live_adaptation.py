@@ -1,0 +1,133 @@
+"""Lets the running tracker adapt itself from the sweeps that it sees. Slow work happens in another thread."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from std_srvs.srv import Trigger
+
+from beam_tracking_ros.adaptation.support_set import Snapshot, SupportSet
+from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.fleet.edge import state_folder
+from beam_tracking_ros.nodes.ros.base import BaseNode
+from beam_tracking_ros.nodes.ros.diagnostics import Status
+from beam_tracking_ros.nodes.ros.handover import Delivery
+from beam_tracking_ros.sensing.readings import Report
+from beam_tracking_ros.tracking.inputs.observation import Observation
+from beam_tracking_ros.tracking.link import Link
+from beam_tracking_ros.tracking.model.model import Model
+
+LOOK_PERIOD = 0.25  # s
+
+
+class LiveSupports:
+    """`links` gives the links being served. `on_swap` is called once they all have the adapted model."""
+
+    def __init__(
+        self, node: BaseNode, model: Model, links: Callable[[], list[Link]], on_swap: Callable[[Model], None]
+    ) -> None:
+        settings = node.settings
+        self._node, self._links, self._on_swap = node, links, on_swap
+        own = Path(settings.model).expanduser()
+        folder = own.parent if own.is_file() else state_folder()  # a shipped model's is the package's
+        self._path = Path(settings.supports_file or folder / f"{own.name}.supports").expanduser()
+        self._set, self.model = SupportSet(model, settings.shots), model
+        if self._path.exists():
+            self._restore()
+        self._worker = ThreadPoolExecutor(1)  # one, so that saves land in their order
+        self._pending: Future[Model] | None = None
+        self._handled, self._due = self._set.changes, 0.0
+        self._unsaved: str | None = None
+        node.every(LOOK_PERIOD, self._look)
+        node.create_service(Trigger, "~/save_supports", self._on_save)
+        node.create_service(Trigger, "~/clear_supports", self._on_clear)
+
+    def observe(self, deliveries: Iterable[Delivery]) -> None:
+        for link, item, _ in deliveries:
+            if item is None or isinstance(item, Observation | Report):
+                self._set.see(link, item)
+
+    def rebase(self, model: Model) -> None:
+        """The links have been given another model: adapt that one from now on."""
+        self.model, self._pending = model, None
+        try:
+            self._set = self._set.for_model(model, self._node.settings.shots)
+        except InputError as error:
+            self._node.complain(f"supports: {error}")
+            self._due = math.inf  # adapting the earlier model would bring it back
+        else:
+            self._handled, self._due = 0, 0.0
+
+    def status(self) -> Status:
+        values: dict[str, object] = {"supports": len(self._set), "beams with a support": self._set.beams}
+        values |= {"adapted": self.model is not self._set.model, "file": str(self._path)}
+        return Status.of(True, [self._unsaved] if self._unsaved else [], values, "supports")
+
+    def close(self) -> None:
+        if self._set.changes != self._handled:
+            self._worker.submit(self._save, self._set.snapshot())
+        self._worker.shutdown()
+
+    def _restore(self) -> None:
+        try:
+            self._set.load(self._path)
+        except InputError as error:
+            if not self._node.settings.store:
+                raise
+            # An update may have changed the model's inputs, and nobody is there to move the file.
+            aside = self._path.rename(f"{self._path}.{time.time_ns()}.old")
+            self._node.complain(f"supports: starting afresh, and keeping the old ones in {aside} ({error})")
+        else:
+            self.model = self._adapted(self._set.snapshot())
+
+    def _look(self) -> None:
+        if self._pending is not None and self._pending.done():
+            pending, self._pending = self._pending, None
+            try:
+                self._serve(pending.result())
+            except (InputError, OSError) as error:
+                self._node.complain(f"supports: {error}")
+        if self._pending is None and self._set.changes != self._handled and time.monotonic() >= self._due:
+            self._handled, self._due = self._set.changes, time.monotonic() + self._node.settings.adapt_period
+            snapshot = self._set.snapshot()
+            self._worker.submit(self._save, snapshot)
+            self._pending = self._worker.submit(self._adapted, snapshot)
+
+    def _adapted(self, snapshot: Snapshot) -> Model:
+        file = snapshot.adapted(self._path)
+        return (
+            snapshot.model if file is None else Model(file, snapshot.model.name, self._node.settings.device)
+        )
+
+    def _serve(self, model: Model) -> None:
+        if model is not self.model:
+            for link in self._links():
+                link.swap(model)
+            self.model = model
+            self._on_swap(model)
+
+    def _save(self, snapshot: Snapshot) -> bool:
+        """A full or read-only disk must not stop the adapting."""
+        try:
+            snapshot.save(self._path)
+            self._unsaved = None
+        except (InputError, OSError) as error:
+            self._unsaved = f"cannot write {self._path} ({error}): set supports_file"
+            self._node.get_logger().warning(self._unsaved, throttle_duration_sec=60)
+        return self._unsaved is None
+
+    def _on_save(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        response.success = self._worker.submit(self._save, self._set.snapshot()).result()
+        response.message = self._unsaved or f"{len(self._set)} supports are in {self._path}"
+        return response
+
+    def _on_clear(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        self._set.clear()
+        self._pending, self._handled = None, self._set.changes
+        try:
+            self._serve(self.model if math.isinf(self._due) else self._set.model)
+        except InputError as error:
+            self._node.complain(f"supports: {error}")
+        return self._on_save(request, response)

@@ -1,0 +1,1 @@
+"""Sensor data drawn on grids: voxels, coordinates, pictures and radar maps."""

@@ -1,0 +1,1 @@
+"""Where the vehicle and its sensors are."""

@@ -1,0 +1,1 @@
+"""The geometry that radio paths and sensor rays meet."""

@@ -1,0 +1,1 @@
+"""What a tracker takes from the sensors: observations, views and features."""

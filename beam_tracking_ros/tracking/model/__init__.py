@@ -1,0 +1,1 @@
+"""The model file, and the networks in it, ready to run."""

@@ -1,0 +1,232 @@
+"""A model, ready to run."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from beam_tracking_ros.common.defaults import DEFAULT_MODEL
+from beam_tracking_ros.common.errors import InputError, check_limit
+from beam_tracking_ros.common.limits import MAX_BEAMS, MAX_GRID_CELLS
+from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.tracking.alpha_beta import AlphaBetaFilter
+from beam_tracking_ros.tracking.inputs.background import Background
+from beam_tracking_ros.tracking.inputs.features import Arrays, FeatureExtractor, Network
+from beam_tracking_ros.tracking.inputs.geometry import PLACE_SIZE
+from beam_tracking_ros.tracking.inputs.views import VIEWS
+from beam_tracking_ros.tracking.losses import assumed_loss_table
+from beam_tracking_ros.tracking.model.card import HORIZONS, ModelCard
+from beam_tracking_ros.tracking.model.file import ModelFile
+from beam_tracking_ros.tracking.model.onnx import Graph
+from beam_tracking_ros.tracking.model.relation import WINDOW, RelationCore, stacked_maps
+from beam_tracking_ros.tracking.policy import Policy
+from beam_tracking_ros.tracking.predictor import NetworkPredictor, Predictor, rank_order
+from beam_tracking_ros.tracking.site.beam_directions import BeamDirections
+from beam_tracking_ros.tracking.site.radio_map import RadioMap, unpack_losses
+from beam_tracking_ros.tracking.site.support_filter import SupportMatcher
+from beam_tracking_ros.tracking.tracker import Tracker
+
+SHIPPED = Path(__file__).parent / "shipped"
+UNTRAINED = "none"
+
+
+class Model:
+    """Shared by any number of links: it holds no state of a drive."""
+
+    def __init__(self, file: ModelFile, name: str, device: str = "cpu") -> None:
+        self.file, self.card, self.name = file, file.card, name
+        if unknown := set(self.card.views) - set(VIEWS):
+            raise InputError(f"{name} takes the unknown input '{unknown.pop()}': upgrade the package")
+        self.graphs = {part: Graph(graph, name, device) for part, graph in file.graphs.items()}
+        self.site_maps: list[RadioMap] = []
+        self._sights: dict[int | None, BeamDirections] = {}
+        if self.card.codebook is not None:
+            try:
+                self.site_maps = [self._site_map(index) for index in range(len(self.card.sites))]
+                self._warm_up()
+            except InputError:
+                raise
+            except (KeyError, ValueError, IndexError, TypeError) as error:
+                raise InputError(f"{name} is damaged ({error!r}): copy or train it again") from None
+
+    @property
+    def trained(self) -> bool:
+        return self.card.codebook is not None
+
+    @property
+    def sensors(self) -> list[str]:
+        """The sensors that it makes use of, by their names in `Frame.readings`."""
+        viewed = {VIEWS[view].sensors[0] for view in self.card.views}
+        return sorted(viewed | {"gnss"} if self.card.uses_position else viewed)
+
+    def codebook_at(self, site: Site, report_size: int | None = None) -> Codebook | None:
+        """The site's codebook, else the model's, else one of the report's size. Their sizes must agree."""
+        own = self.card.codebook
+        codebook = site.codebook or own
+        if codebook is None and report_size is not None:
+            if report_size < 2:
+                raise InputError("radio/powers needs one value for each beam, NaN where not measured")
+            check_limit("beams in radio/powers", report_size, MAX_BEAMS)
+            return Codebook(beams=report_size)
+        if own is not None and codebook is not None:
+            for size in (codebook.size, report_size or own.size):
+                if size != own.size:
+                    raise InputError(
+                        f"model {self.name} is for a codebook of {own.size} beams, but this radio has "
+                        f"{size}: train a model on this rig's recordings, or use the model 'none'"
+                    )
+            if codebook.kind == "indexed":  # it states no more than the size
+                return own
+        if codebook is not None and report_size not in (None, codebook.size):
+            raise InputError(
+                f"radio/powers has {report_size} values, but the codebook has {codebook.size} beams"
+            )
+        return codebook
+
+    def senser(self, site: Site, codebook: Codebook, step: float | None = None) -> FeatureExtractor:
+        index = self.site_index(site, codebook)
+        known = None if index is None else self.card.sites[index]
+        return FeatureExtractor(
+            step or self.card.step,
+            codebook,
+            array_yaw=site.array_yaw if site.array_yaw is not None or known is None else known.array_yaw,
+            array_on_vehicle=bool(site.array_on_vehicle),
+            site_map=None if index is None else self.site_maps[index],
+            encoder=stacked_maps if "relation" in self.graphs else self.graphs.get("encoder"),
+            trained_here=known is not None and len(self.card.sites) == 1 and not known.adapted,
+            same_codebook=self._same_codebook(codebook),
+            background=self.background(site),
+            sight=self._sight(index),
+        )
+
+    def background(self, site: Site) -> Background:
+        """Empty at a site that the model does not know."""
+        prefix, arrays = f"sites/{self.card.site_index(site)}/background/", self.file.arrays
+        return Background(
+            {view: arrays[prefix + view] for view in self.card.views if prefix + view in arrays}
+        )
+
+    def tracker(self, site: Site, codebook: Codebook, policy: Policy, step: float | None = None) -> Tracker:
+        """`step` is for the untrained filter, which takes the frames' own."""
+        if not self.trained:
+            table = assumed_loss_table(codebook)
+            return Tracker(AlphaBetaFilter(codebook), table, step or self.card.step, policy, False, 1.0)
+        index, calibration = self.site_index(site, codebook), self.card.calibration
+        predictor: Predictor = NetworkPredictor(self._core(index), self._memory_size, codebook, calibration)
+        table = self.file.arrays["loss_table" if index is None else f"sites/{index}/loss_table"]
+        by_id = np.argsort(rank_order(codebook))
+        table = table[by_id][:, by_id].astype(np.float32)
+        adapted = index is not None and self.card.sites[index].adapted
+        if adapted and len(supports := self.file.arrays[f"sites/{index}/losses"]):
+            predictor = SupportMatcher(predictor, unpack_losses(supports), by_id)
+        return Tracker(
+            predictor, table, self.card.step, policy, index is None, calibration.contradiction_rate
+        )
+
+    def stack_views(self, frames: Sequence[dict[str, np.ndarray]]) -> Arrays:
+        return stack_views(frames, self.card.views, self.name)
+
+    def describe(self) -> dict[str, Any]:
+        card = self.card.model_dump(mode="json", exclude_none=True, exclude={"learnt_from"})
+        return {"model": self.name, **card, "sensors": self.sensors, "drives": len(self.card.learnt_from)}
+
+    def _same_codebook(self, codebook: Codebook) -> bool:
+        return self.card.codebook is not None and self.card.codebook.same_beams(codebook)
+
+    def site_index(self, site: Site, codebook: Codebook) -> int | None:
+        same_rig = bool(site.array_on_vehicle) == bool(self.card.site.array_on_vehicle)
+        return self.card.site_index(site) if same_rig and self._same_codebook(codebook) else None
+
+    def _site_map(self, index: int) -> RadioMap:
+        places, codes = (self.file.arrays[f"sites/{index}/{part}"] for part in ("places", "losses"))
+        return RadioMap(places.reshape(len(codes), PLACE_SIZE), codes)
+
+    def _sight(self, index: int | None) -> BeamDirections | None:
+        arrays = self.file.arrays
+        if index not in self._sights and "pointing" in arrays:
+            sight = BeamDirections(arrays["pointing"])
+            if index is not None:
+                sightings, codes = (arrays[f"sites/{index}/{part}"] for part in ("sightings", "losses"))
+                sight = BeamDirections.fitted(sight.pointing, sightings.astype(np.float32), codes)
+            self._sights[index] = sight
+        return self._sights.get(index)
+
+    @property
+    def _memory_size(self) -> int:
+        if "relation" in self.graphs:
+            return 1 + (WINDOW - 1) * sum(math.prod(shape) for shape in self.card.views.values())
+        return self.graphs["core"].shapes["memory"][0]
+
+    def _core(self, index: int | None) -> Network:
+        if "relation" not in self.graphs:
+            return self.graphs["core"]
+        # At an unknown site it takes the supports of all sites, as the paper does.
+        supported = [
+            site for site in range(len(self.card.sites)) if len(self.file.arrays[f"sites/{site}/losses"])
+        ]
+        sites = [index] if index in supported else supported
+        features, codes = (
+            np.concatenate([self.file.arrays[f"sites/{site}/{part}"] for site in sites])
+            for part in ("features", "losses")
+        )
+        window, relation = self.graphs["window"], self.graphs["relation"]
+        return RelationCore(
+            window, relation, features.astype(np.float32), codes.argmin(axis=1), codes.shape[1]
+        )
+
+    def _warm_up(self) -> None:
+        """Run one frame: it takes the first call's cost now, and shows that the parts fit together."""
+        codebook = self.codebook_at(Site())
+        assert codebook is not None
+        for shape in (*self.card.views.values(), (self._memory_size,)):
+            check_limit(f"{self.name}: cells of an input", np.prod(shape, dtype=float), MAX_GRID_CELLS)
+        blank: Arrays = {view: np.zeros(shape, VIEWS[view].dtype) for view, shape in self.card.views.items()}
+        for known in self.card.sites or (None,):
+            site = self.card.site.model_copy(update={"name": known and known.name})
+            senses = self.senser(site, codebook)(np.ones((1, 7)), np.ones(1), self.stack_views([blank]))
+            tracker = self.tracker(site, codebook, Policy())
+            step = tracker.step(tracker.start(1), senses, np.zeros((1, codebook.size), np.float32))
+            if step.probabilities.shape != (1, HORIZONS, codebook.size) or np.isnan(step.probabilities).any():
+                raise ValueError("its forecast is malformed")
+
+
+def stack_views(
+    frames: Sequence[dict[str, np.ndarray]], shapes: dict[str, tuple[int, ...]], name: str = "the model"
+) -> Arrays:
+    """Several frames' views as an encoder's inputs: a missing view is zero, with `has_<view>` zero."""
+    stacked = {}
+    for view, shape in shapes.items():
+        cells: np.ndarray = np.zeros((len(frames), *shape), VIEWS[view].dtype)
+        present = np.zeros(len(frames), np.float32)
+        for row, frame in enumerate(frames):
+            if view in frame:
+                if frame[view].shape != shape:
+                    raise InputError(
+                        f"{name} takes {view} of shape {shape}, but this site's grid gives "
+                        f"{frame[view].shape}: set site.grid to the model's (see `beamtrack inspect`), "
+                        "or train on this site"
+                    )
+                cells[row], present[row] = frame[view], 1
+        stacked[view], stacked[f"has_{view}"] = cells, present
+    return stacked
+
+
+def shipped_models() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.beam"))
+
+
+def load_model(source: str | Path = DEFAULT_MODEL, device: str = "cpu") -> Model:
+    """A model file, a shipped model's name, or 'none' for the untrained filter."""
+    name = str(source)
+    if name.lower() == UNTRAINED:
+        return Model(ModelFile(ModelCard(preset=UNTRAINED, step=0.1, codebook=None)), UNTRAINED)
+    path = Path(name).expanduser()
+    if not path.is_file() and name in shipped_models():
+        path = SHIPPED / f"{name}.beam"
+    if not path.is_file():
+        names = ", ".join([*shipped_models(), UNTRAINED])
+        raise InputError(f"model {name}: no such file; give a model file's path or one of: {names}")
+    return Model(ModelFile.read(path, name), name, device)
