@@ -1,6 +1,7 @@
 """The one training loop: schedule, validation, early stopping, checkpoints and workers."""
 
 import copy
+import io
 import logging
 import math
 from collections.abc import Callable, Iterator
@@ -151,8 +152,10 @@ class Trainer:
     def _save(self, name: str, state: dict[str, Any]) -> None:
         self._saved[name] = state
         if self.checkpoint is not None and self.workers.leads:
+            # Writing by itself, torch would report a full disk as an internal error.
+            torch.save({"job": self.job, "stages": self._saved}, saved := io.BytesIO())
             with whole_output(self.checkpoint, overwrite=True) as draft:
-                torch.save({"job": self.job, "stages": self._saved}, draft)
+                draft.write_bytes(saved.getbuffer())
 
 
 def _kept_round(scores: list[float], stage: Stage) -> int:
