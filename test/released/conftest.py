@@ -1,0 +1,1 @@
+from fleet.conftest import rig  # noqa: F401 - a fixture
