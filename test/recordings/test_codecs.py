@@ -16,6 +16,7 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.codecs import decode, encode, image_bytes, point_cloud_bytes
 from beam_tracking_ros.sensing import readings
+from beam_tracking_ros.sensing.maps.camera import shrunk
 from beam_tracking_ros.sensing.site import Mount, Site
 
 seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)
@@ -266,3 +267,69 @@ def test_a_matrix_has_rows_x_columns_y_and_channels_z():
 def test_a_bad_site_names_its_fault(text, cause):
     with pytest.raises(InputError, match=cause):
         decode("site", *packed(new("std_msgs/String", text)))
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_a_picture_of_fewer_bits_than_its_16_keeps_its_brightness(bits):
+    levels = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    wide = levels.astype("<u2") << (bits - 8)
+    raw = decode("camera/image", *packed(made_up.image(wide, "mono16")))
+    np.testing.assert_array_equal(raw.image, np.dstack([levels] * 3))
+    for picture in (wide, np.dstack([wide] * 3)):
+        png = cv2.imencode(".png", picture)[1].tobytes()
+        np.testing.assert_array_equal(shrunk(png, 16, 16), raw.image)
+
+
+def radar_with(**values):
+    """One detection at (3, 4, 0)."""
+    values = {"x": 3, "y": 4, "z": 0} | values
+    layout = [(name, 4 * place, "f4") for place, name in enumerate(values)]
+    message = made_up.cloud(layout, 4 * len(values), np.array([*values.values()], "<f4").tobytes(), 1)
+    return decode("radar/points", *packed(message))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"noise_db": 1, "snr_db": 12, "v_doppler_mps": 3},
+        {"RadialVelocity": 3, "RCS_dBsm": 12},
+        {"range": 5, "range_rate_std": 9, "rangeRate": 3, "amplitude": 12},
+        {"Speed [km/h]": 10.8, "Power": 12},
+        {"v_r_compensated": 9, "v_r": 3, "intensity": 9, "rcs": 12},
+        {"doppler_bin": 9, "radial_vel_cm_s": 300, "signal_strength": 12},
+        {"vx": 5, "vy": 0, "vx_comp": 9, "vy_comp": 9, "rcs": 12},
+    ],
+    ids=" ".join,
+)
+def test_a_radars_speed_and_strength_are_found_under_its_drivers_names(values):
+    radar = radar_with(**values)
+    np.testing.assert_allclose([radar.speeds, radar.strengths], [[3], [12]], rtol=1e-6)
+
+
+def test_a_radars_other_fields_are_not_taken_for_speed_or_strength():
+    radar = radar_with(r=5, velocity_std=1, doppler_idx=7, noise_db=2, vx=1)
+    assert np.isnan([radar.speeds, radar.strengths]).all()
+
+
+@pytest.mark.parametrize("kinds", [["f4"] * 4, ["f8", "f4", "i2", "u1"]])
+@pytest.mark.parametrize("big", [False, True])
+def test_a_cloud_gives_the_points_that_sensor_msgs_py_reads(kinds, big):
+    point_cloud2 = pytest.importorskip(
+        "sensor_msgs_py.point_cloud2", reason="it comes with a ROS installation"
+    )
+    from rclpy.serialization import deserialize_message
+    from sensor_msgs.msg import PointCloud2
+
+    names, offsets = ["y", "x", "z", "ring"], [0, 8, 16, 22]
+    formats = [(">" if big else "<") + kind for kind in kinds]
+    points = np.zeros(12, {"names": names, "formats": formats, "offsets": offsets, "itemsize": 32})
+    for name, values in zip(names, np.random.default_rng(0).uniform(0, 99, (4, 12)), strict=True):
+        points[name] = values
+    points["x"][5] = np.nan
+    layout = zip(names, offsets, kinds, strict=True)
+    msgtype, raw = packed(made_up.cloud(layout, 32, points.tobytes(), 4, 3, big=big))
+    ours = decode("lidar/points", msgtype, raw)
+    for message in (raw, encode(ours)[2]):  # the driver's, and the same cloud as we write it
+        theirs = point_cloud2.read_points(deserialize_message(message, PointCloud2), ["x", "y", "z"])
+        columns = [theirs[axis].ravel() for axis in "xyz"]
+        np.testing.assert_array_equal(ours.points, np.column_stack(columns).astype(np.float32))

@@ -1,5 +1,7 @@
 """PointCloud2 and LaserScan."""
 
+import re
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,32 @@ from beam_tracking_ros.sensing.readings import Cloud, RadarPoints
 _FIELD_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8", 9: "i8", 10: "u8"}
 _DATATYPES = {kind: datatype for datatype, kind in _FIELD_TYPES.items()}
 _XYZ = [("x", "<f4"), ("y", "<f4"), ("z", "<f4")]
-# Radar drivers do not agree on names.
-_SPEED_FIELDS = ("range_rate", "radial_velocity", "radial_speed", "doppler", "velocity", "speed", "v_r", "vr")
-_STRENGTH_FIELDS = ("strength", "rcs", "power", "snr", "intensity")
+# Radar drivers do not agree on names. These are patterns of a name's letters and digits, the surest first.
+_SPEED = "(v|vel|velocity|speed)"
+_SPEED_NAMES = (
+    "rangerate",
+    f"radial{_SPEED}|{_SPEED}radial",
+    f"{_SPEED}?doppler{_SPEED}?",
+    "(rel|relative)?(vel|velocity|speed)",
+    "v(r|rad|rel)?",
+)
+_STRENGTH_NAMES = (
+    "(signal)?strength",
+    "rcs",
+    "(signal|peak)?power",
+    "snr",
+    "intensity",
+    "amplitude|magnitude",
+)
+# A name may end in its unit. Each has its factor to m/s or dB.
+_SPEED_UNITS = {
+    "(mps|ms)?": 1.0,
+    "kmh|kph|kmph": 1 / 3.6,
+    "mph": 0.44704,
+    "cmps|cms": 0.01,
+    "mmps|mms": 0.001,
+}
+_STRENGTH_UNITS = {"(db|dbm|dbsm|dbm2)?": 1.0}
 
 
 class _Layout:
@@ -63,13 +88,13 @@ class _Layout:
                 points[..., axis] = column
         return points.reshape(-1, 3)
 
-    def first_of(self, names: tuple[str, ...]) -> np.ndarray:
-        """(n,) float32 of the first of these fields that exists; NaN if none does."""
-        for name in names:
-            if name in self.fields and self.count:
-                with np.errstate(over="ignore", invalid="ignore"):
-                    return self.column(name).astype(np.float32).ravel()
-        return np.full(self.count, np.nan, np.float32)
+    def quantity(self, names: tuple[str, ...], units: dict[str, float]) -> np.ndarray | None:
+        """(n,) float32 of the field that fits the earliest of `names`, converted from its unit."""
+        letters = {field: re.sub("[^a-z0-9]", "", field) for field in self.fields if self.count}
+        for name, (unit, factor), field in product(names, units.items(), letters):
+            if re.fullmatch(f"({name})({unit})", letters[field]):
+                return self.column(field).astype(np.float32).ravel() * np.float32(factor)
+        return None
 
 
 def decode_cloud(message: Any) -> Cloud:
@@ -78,8 +103,22 @@ def decode_cloud(message: Any) -> Cloud:
 
 def decode_radar_points(message: Any) -> RadarPoints:
     layout = _Layout(message)
-    speeds, strengths = layout.first_of(_SPEED_FIELDS), layout.first_of(_STRENGTH_FIELDS)
-    return RadarPoints(stamp_of(message), frame_of(message), layout.points(), speeds, strengths)
+    points, unknown = layout.points(), np.full(layout.count, np.nan, np.float32)
+    with np.errstate(all="ignore"):
+        speeds = layout.quantity(_SPEED_NAMES, _SPEED_UNITS)
+        speeds = _speeds_along_sight(layout, points) if speeds is None else speeds
+        strengths = layout.quantity(_STRENGTH_NAMES, _STRENGTH_UNITS)
+    measures = (unknown if each is None else each for each in (speeds, strengths))
+    return RadarPoints(stamp_of(message), frame_of(message), points, *measures)
+
+
+def _speeds_along_sight(layout: _Layout, points: np.ndarray) -> np.ndarray | None:
+    """For radars that give a velocity by its components, such as `vx` and `vy`."""
+    x, y, z = (layout.quantity((_SPEED + axis,), _SPEED_UNITS) for axis in "xyz")
+    if x is None or y is None:
+        return None
+    velocities = np.column_stack([x, y, np.zeros_like(x) if z is None else z])
+    return (velocities * points).sum(axis=1) / np.linalg.norm(points, axis=1)
 
 
 def decode_scan(message: Any) -> Cloud:
@@ -129,5 +168,5 @@ def encode_cloud(cloud: Cloud) -> bytes:
 
 def encode_radar_points(radar: RadarPoints) -> bytes:
     table = np.column_stack([radar.points, radar.speeds, radar.strengths]).astype("<f4").reshape(-1)
-    fields = [*_XYZ, (_SPEED_FIELDS[0], "<f4"), (_STRENGTH_FIELDS[0], "<f4")]
+    fields = [*_XYZ, ("range_rate", "<f4"), ("strength", "<f4")]
     return point_cloud_bytes(radar.stamp, radar.frame_id, table.view(fields))

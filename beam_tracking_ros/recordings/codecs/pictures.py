@@ -11,9 +11,9 @@ from beam_tracking_ros.common.limits import MAX_IMAGE_PIXELS
 from beam_tracking_ros.recordings.codecs.cdr import build, frame_of, header, serialize, stamp_of
 from beam_tracking_ros.recordings.codecs.images import image_bytes, pixels
 from beam_tracking_ros.recordings.topics import COMPRESSED_IMAGE_TYPE
+from beam_tracking_ros.sensing.maps.camera import PNG_MAGIC, eight_bits
 from beam_tracking_ros.sensing.readings import Picture
 
-_PNG_MAGIC = b"\x89PNG"
 # Channels, and OpenCV's conversion to BGR. OpenCV names a Bayer pattern by its second row, ROS by its first.
 _FAMILIES = {
     "mono": (1, "GRAY2BGR"),
@@ -55,7 +55,7 @@ def decode_picture(message: Any) -> Picture:
     rows = message.height * 3 // 2 if encoding.startswith("nv") else message.height  # chroma follows luma
     image = pixels(message, kind, channels, rows)
     if kind == "u2":
-        image = (image >> 8).astype(np.uint8)
+        image = eight_bits(image)
     if conversion:
         try:
             image = cv2.cvtColor(image, getattr(cv2, f"COLOR_{conversion}"))
@@ -68,7 +68,7 @@ def packed_size(data: bytes) -> tuple[int, int]:
     """The width and height that a JPEG or PNG declares, checked against the limit without unpacking it."""
     from PIL import JpegImagePlugin, PngImagePlugin
 
-    opener = PngImagePlugin.PngImageFile if data.startswith(_PNG_MAGIC) else JpegImagePlugin.JpegImageFile
+    opener = PngImagePlugin.PngImageFile if data.startswith(PNG_MAGIC) else JpegImagePlugin.JpegImageFile
     try:
         width, height = opener(io.BytesIO(data)).size
     except (SyntaxError, OSError, ValueError, struct.error):
@@ -86,6 +86,6 @@ def decode_packed_picture(message: Any) -> Picture:
 def encode_picture(picture: Picture) -> bytes:
     if isinstance(picture.image, np.ndarray):
         return image_bytes(picture.stamp, picture.frame_id, picture.image, "bgr8")
-    packing = "png" if picture.image.startswith(_PNG_MAGIC) else "jpeg"
+    packing = "png" if picture.image.startswith(PNG_MAGIC) else "jpeg"
     data = np.frombuffer(picture.image, np.uint8)
     return serialize(build(COMPRESSED_IMAGE_TYPE, header(picture.stamp, picture.frame_id), packing, data))

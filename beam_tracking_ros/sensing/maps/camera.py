@@ -9,6 +9,7 @@ import numpy as np
 
 from beam_tracking_ros.common.errors import InputError
 
+PNG_MAGIC = b"\x89PNG"
 TARGET_BRIGHTNESS = 0.5
 DARKEST = 6.0  # grey levels; sensor noise, which must not be lifted to full brightness
 MAX_BACKDROPS = 4
@@ -20,20 +21,33 @@ SCENERY_SHIFT = 2  # scenery is dimmed to a quarter, not erased: a missed vehicl
 _LEVELS = np.arange(256, dtype=np.float32)
 
 
+def eight_bits(image: np.ndarray) -> np.ndarray:
+    """The top 8 of the bits in use. Cameras put 10, 12 or 14 bits into 16, and no message says how many."""
+    used = int(image.max()).bit_length()
+    return (image >> max(used + used % 2 - 8, 0)).astype(np.uint8)
+
+
 def shrunk(image: np.ndarray | bytes, rows: int, columns: int) -> np.ndarray:
     """(rows, columns, 3) from `Picture.image`. A JPEG is unpacked no larger than needed."""
     import cv2
 
     if isinstance(image, np.ndarray):
         return cv2.resize(image, (columns, rows), interpolation=cv2.INTER_AREA)
+    damaged = InputError("the picture is damaged: check the camera's driver")
+    if image.startswith(PNG_MAGIC):  # Pillow would clip one of 16 bits to white
+        flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+        unpacked = cv2.imdecode(np.frombuffer(image, np.uint8), flags)
+        if unpacked is None:
+            raise damaged
+        return shrunk(eight_bits(unpacked), rows, columns)
     from PIL import Image
 
     try:
-        with Image.open(io.BytesIO(image), formats=("JPEG", "PNG")) as packed:
+        with Image.open(io.BytesIO(image), formats=("JPEG",)) as packed:
             packed.draft("RGB", (columns, rows))
             return shrunk(np.asarray(packed.convert("RGB")), rows, columns)[..., ::-1]
     except (OSError, SyntaxError, ValueError):
-        raise InputError("the picture is damaged: check the camera's driver") from None
+        raise damaged from None
 
 
 def enhanced(image: np.ndarray) -> np.ndarray:
