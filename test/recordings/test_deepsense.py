@@ -1,5 +1,6 @@
 import csv
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from recordings.made_up import SECOND, drives_of, write_ply
 from beam_tracking_ros.api.conversion import convert
 from beam_tracking_ros.common.errors import InputError
 
+CASES = Path(__file__).parents[1] / "cases" / "deepsense"
 HEADER = "index,unit1_pwr_60ghz,unit1_loc,unit2_loc,unit1_beam,seq_index,time_stamp[UTC]"
 TIMES = ["23-59-59-900", "00-00-00-0", "00-00-00-83", "00-00-01-0", "00-00-01-100", "00-00-01-200"]
 
@@ -143,7 +145,8 @@ def test_camera_scans_and_radar_are_converted_and_cut_files_are_skipped(scenario
     assert {drive[sensor][0].frame_id for sensor in ("camera", "lidar", "radar")} == set(drive["site"].mounts)
 
 
-@pytest.mark.parametrize(("column", "order"), [("unit1_lidar", 1), ("unit1_lidar_SCR", -1)])
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("column", ["unit1_lidar", "unit1_lidar_SCR"])
 def test_two_dimensional_scans_and_matlab_radar(scenario, column, order):
     scipy.io.savemat(scenario / "unit1/scan.mat", {"data": np.array([[0, 5], [np.pi / 2, 7]])[:, ::order]})
     scipy.io.savemat(scenario / "unit1/radar.mat", {"data": np.ones((4, 6, 2), complex)})
@@ -152,6 +155,60 @@ def test_two_dimensional_scans_and_matlab_radar(scenario, column, order):
     drive = converted(scenario)[0][4]
     np.testing.assert_allclose(drive["lidar"][0].points, [[5, 0, 0], [0, 7, 0]], atol=1e-6)
     assert drive["radar"][0].iq.shape == (8, 6)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("angles", [np.linspace(-np.pi, np.pi, 216), np.linspace(2 * np.pi, 0, 460)])
+@pytest.mark.parametrize("farthest", [0, 3, 40])
+def test_a_scans_columns_are_told_apart_whatever_its_ranges(scenario, order, angles, farthest):
+    ranges = np.random.default_rng(0).uniform(-farthest, farthest, len(angles)).clip(0)
+    scipy.io.savemat(scenario / "unit1/scan.mat", {"data": np.column_stack([angles, ranges][::order])})
+    add_column(scenario, "unit1_lidar", "./unit1/scan.mat")
+    x, y, _ = converted(scenario)[0][4]["lidar"][0].points.T
+    np.testing.assert_allclose(x + 1j * y, ranges * np.exp(1j * angles), atol=1e-4)
+
+
+def case(name, tmp_path):
+    return drives_of(convert("deepsense", CASES / name, tmp_path / "bag").bag)
+
+
+def seconds_of(drive):
+    return [(report.stamp - drive["radio"][0].stamp) / SECOND for report in drive["radio"]]
+
+
+def test_an_index_in_a_subfolder_finds_its_files_above(tmp_path):
+    drives = case("index_in_subfolder/future-1/scenario18_series.csv", tmp_path)
+    assert best_beams(drives) == {1: [11, 12], 2: [13, 14]}
+
+
+def test_a_series_columns_are_known_by_their_paths(tmp_path):
+    drives = case("series_x_y", tmp_path)
+    assert best_beams(drives) == {1: [11, 12, 13], 2: [12, 13, 14]}
+    assert [fix.stamp for fix in drives[2]["gnss"]] == [report.stamp for report in drives[2]["radio"][:2]]
+
+
+def test_one_repeated_time_leaves_the_others_real(tmp_path):
+    drives = case("one_repeated_time", tmp_path)
+    assert best_beams(drives) == {1: [11, 12, 13, 14, 15]}
+    assert seconds_of(drives[1]) == pytest.approx([0, 0.092, 0.184, 0.976, 1.068], abs=1e-3)
+
+
+def test_a_missing_time_leaves_the_others_real(scenario):
+    edit(scenario, lambda text: text.replace("['23-59-59-900']", "").replace("['00-00-01-100']", ""))
+    drives, _ = converted(scenario)
+    assert best_beams(drives) == {4: [10, 11, 12], 5: [13, 14, 15]}
+    assert [seconds_of(drive) for drive in drives.values()] == [[0, 0.092, 0.175], [0, 0.092, 0.2]]
+
+
+def test_microseconds_without_leading_zeros_keep_their_order(tmp_path):
+    drives = case("short_microseconds", tmp_path)
+    assert best_beams(drives) == {1: [11, 12, 13, 14, 15]}
+    assert seconds_of(drives[1])[3] == pytest.approx(0.276129)
+
+
+def test_the_vehicle_to_vehicle_scenarios_are_refused_by_name(tmp_path):
+    with pytest.raises(InputError, match="scenarios 36 to 39 are not supported"):
+        case("v2v", tmp_path)
 
 
 def test_the_task_layout_is_ordered_by_file_number_and_cut_at_the_jump(scenario):

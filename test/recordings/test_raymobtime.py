@@ -1,5 +1,6 @@
 import csv
 import zipfile
+from pathlib import Path
 
 import cv2
 import h5py
@@ -210,3 +211,8 @@ def test_a_cut_or_foreign_paths_file_is_refused(tmp_path):
         path.write_text(text)
         with pytest.raises(InputError, match=cause):
             read_insite_paths(path)
+
+
+def test_a_users_own_run_is_found_by_its_columns(tmp_path):
+    folder = Path(__file__).parents[1] / "cases" / "raymobtime" / "own_run"
+    assert convert("raymobtime", folder, tmp_path / "bag").readings == {"gnss": 3}

@@ -1,6 +1,7 @@
 """Index CSVs: what their columns mean, and where the files that they name are."""
 
 import difflib
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,6 +35,18 @@ _ROLES = {
     # unit2_loc_cal was corrected afterwards, pass by pass: no live sensor gives it.
     **dict.fromkeys(["unit2_loc_cal", "unit1_max_pwr", "unit1_mask", "unit1_bbox", "abs_index"], UNUSED),
 }
+# The series' columns x_N and y_N may hold any sensor, and the first of these that is in a path tells which.
+_SERIES_COLUMN = re.compile(r"[xy]_\d{1,2}")
+_ROLES_BY_PATH = {
+    r"lidar.*scr|scr.*lidar": SCR_LIDAR,
+    r"lidar": LIDAR,
+    r"radar": RADAR,
+    r"\.(jpe?g|png)$": CAMERA,
+    r"unit1.*gps": BASE_STATION,
+    r"gps": VEHICLE,
+    r"mmwave|power|pwr": POWERS,
+}
+_V2V_COLUMN = re.compile(r"unit1_(pwr[1-4]|gps1|overall_beam)")
 _COLUMN = re.compile(r"(.*?)(?:_(\d{1,2}))?(?:_?\[utc\])?", re.DOTALL)
 _TIME = re.compile(r"(\d\d?)[-:](\d\d?)[-:](\d\d?)(?:([-:.,])(\d{1,9}))?", re.ASCII)
 
@@ -57,11 +70,23 @@ def _meaning(column: str) -> tuple[str | None, int | None]:
     return _ROLES.get(match[1]), int(match[2]) if match[2] else None
 
 
+def _role_of_files(table: Table, column: str) -> str | None:
+    path = next(filter(None, (row.text(column).lower() for row in table.rows)), "")
+    return next((role for pattern, role in _ROLES_BY_PATH.items() if re.search(pattern, path)), None)
+
+
 def _columns(table: Table, tally: Tally) -> dict[tuple[str, int | None], str]:
     """Column names by role and frame. A near miss of a name that we read is refused, not ignored."""
     columns: dict[tuple[str, int | None], str] = {}
+    if any(map(_V2V_COLUMN.fullmatch, table.columns)):
+        raise InputError(
+            f"{table.path}: scenarios 36 to 39 are not supported: they are vehicle to vehicle. "
+            "Convert a scenario with a roadside base station"
+        )
     for column in table.columns:
         role, frame = _meaning(column)
+        if _SERIES_COLUMN.fullmatch(column):
+            role = _role_of_files(table, column)
         if role is None:
             stem = re.sub(r"_\d+$|\[.*", "", column)
             for close in difflib.get_close_matches(stem, _ROLES, n=1, cutoff=0.85):
@@ -77,14 +102,25 @@ def _columns(table: Table, tally: Tally) -> dict[tuple[str, int | None], str]:
     return columns
 
 
-def _time_of_day(row: Row, column: str) -> int:
+def _time_parts(row: Row, column: str) -> tuple[str, ...]:
+    """Hours, minutes, seconds, the mark before the fraction, and the fraction's digits."""
     match = _TIME.fullmatch(row.text(column).strip("[]'\" "))
     if not match:
         raise row.fault(column, "not a time like 16-45-05-799: restore the column, or delete it")
-    hours, minutes, seconds, mark, digits = match.groups("")
-    # After a dash the digits are milliseconds, without leading zeros.
-    fraction = digits if mark in (".", ",") else digits.zfill(3)
-    return ((int(hours) * 60 + int(minutes)) * 60 + int(seconds)) * SECOND + int(fraction.ljust(9, "0"))
+    return match.groups("")
+
+
+def _times_of_day(table: Table, column: str) -> dict[Row, int]:
+    """ns since midnight, for the rows that have a time."""
+    parts = {row: _time_parts(row, column) for row in table.rows if row.text(column)}
+    # After a dash the digits are milli- or microseconds, without leading zeros. The longest tell which.
+    width = 3 * math.ceil(max([3, *(len(each[-1]) for each in parts.values())]) / 3)
+    times = {}
+    for row, (hours, minutes, seconds, mark, digits) in parts.items():
+        fraction = digits if mark in (".", ",") else digits.zfill(width)
+        whole = (int(hours) * 60 + int(minutes)) * 60 + int(seconds)
+        times[row] = whole * SECOND + int(fraction.ljust(9, "0"))
+    return times
 
 
 class FileFinder:
@@ -117,7 +153,10 @@ class FileFinder:
 
 
 def open_index(path: Path) -> Table:
-    return Table(path, lambda column: _meaning(column)[0] is not None, "index,unit1_pwr_60ghz,unit2_loc")
+    def is_known(column: str) -> bool:
+        return bool(_meaning(column)[0] or _SERIES_COLUMN.fullmatch(column))
+
+    return Table(path, is_known, "index,unit1_pwr_60ghz,unit2_loc")
 
 
 def read_samples(table: Table, finder: FileFinder, tally: Tally) -> list[Sample]:
@@ -126,6 +165,9 @@ def read_samples(table: Table, finder: FileFinder, tally: Tally) -> list[Sample]
         tally.skip("rows", "the index ends in the middle of a row", table.path)
     length = max(frame or 1 for role, frame in columns if role in FILE_ROLES)
     single = {role: column for (role, _), column in columns.items() if role not in FILE_ROLES}
+    if (LABEL, length) in columns:  # a series labels each of its frames, and later ones too
+        single[LABEL] = columns[LABEL, length]
+    times = _times_of_day(table, single[TIME]) if TIME in single else {}
 
     def sample(row: Row) -> Sample:
         frames: list[dict[str, Path]] = [{} for _ in range(length)]
@@ -143,7 +185,7 @@ def read_samples(table: Table, finder: FileFinder, tally: Tally) -> list[Sample]
             frames,
             label=row.integer(single[LABEL]) - 1 if has_label else None,
             pass_number=row.integer(single[PASS]) if PASS in single else None,
-            time=_time_of_day(row, single[TIME]) if TIME in single and row.text(single[TIME]) else None,
+            time=times.get(row),
             index=row.integer(single[INDEX]) if INDEX in single else None,
         )
 

@@ -1,6 +1,7 @@
 """Puts an index's samples in order, and groups them into passes with a stamp for each frame."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -32,6 +33,7 @@ class Pass:
     samples: list[Sample]
     stamps: list[int]  # ns, one for each frame of each sample
     has_real_stamps: bool = False
+    guessed_stamps: int = 0  # among the real ones
 
 
 def _file_number(sample: Sample) -> int:
@@ -46,19 +48,32 @@ def _file_number(sample: Sample) -> int:
 
 
 def _timed_pass(number: int, samples: list[Sample], step: int) -> Pass:
-    times = [sample.time for sample in samples if sample.time is not None]
-    if times and max(times) - min(times) > _DAY // 2:  # the pass crosses midnight
-        times = [time + _DAY * (time < _DAY // 2) for time in times]
-    if len(set(times)) == len(samples):
-        order = np.argsort(times)
-        return Pass(number, number, [samples[place] for place in order], sorted(times), has_real_stamps=True)
-    indices = {sample.index for sample in samples} - {None}
-    samples = sorted(samples, key=(lambda s: s.index or 0) if len(indices) == len(samples) else _file_number)
-    return Pass(number, number, samples, [place * step for place in range(len(samples))])
+    known = {sample.time for sample in samples if sample.time is not None}
+    if len(known) < len(samples):  # the times alone cannot give the order
+        has_indices = len({sample.index for sample in samples} - {None}) == len(samples)
+        samples = sorted(samples, key=(lambda sample: sample.index or 0) if has_indices else _file_number)
+    if len(known) < min(2, len(samples)):
+        return Pass(number, number, samples, [place * step for place in range(len(samples))])
+    # A sample without a time shares that of the one before it.
+    first = next(place for place, sample in enumerate(samples) if sample.time is not None)
+    time, sharing = (samples[first].time or 0) - first * step, defaultdict(list)
+    crosses_midnight = max(known) - min(known) > _DAY // 2
+    for sample in samples:
+        time = time if sample.time is None else sample.time
+        sharing[time + _DAY * (crosses_midnight and time < _DAY // 2)].append(sample)
+    ordered, stamps, times = [], [], sorted(sharing)
+    for time, following in pairwise([*times, times[-1] + _DAY]):
+        group = sharing[time]
+        apart = min(step, (following - time) // len(group))
+        ordered += group
+        stamps += [time + place * apart for place in range(len(group))]
+    return Pass(
+        number, number, ordered, stamps, has_real_stamps=True, guessed_stamps=len(samples) - len(known)
+    )
 
 
 def numbered_passes(samples: list[Sample], step: int) -> list[Pass]:
-    """By seq_index. Stamps are made up for a pass whose times are missing or repeat."""
+    """By seq_index. Only the stamps of samples whose times are missing or repeat are made up."""
     groups: dict[int, list[Sample]] = {}
     for sample in samples:
         groups.setdefault(sample.pass_number or 0, []).append(sample)

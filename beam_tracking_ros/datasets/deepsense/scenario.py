@@ -17,7 +17,7 @@ _DEFAULT_BASE_STATION = "unit1/GPS_data/gps_location.txt"  # the task layout doe
 # In the order of writing: a frame's report comes last.
 _READERS: dict[str, Callable[[Path, int], Stamped]] = {
     index.LIDAR: sensor_files.read_lidar,
-    index.SCR_LIDAR: sensor_files.read_scr_lidar,
+    index.SCR_LIDAR: sensor_files.read_lidar,
     index.CAMERA: read_picture,
     index.RADAR: sensor_files.read_radar,
     index.VEHICLE: sensor_files.read_fix,
@@ -86,6 +86,8 @@ def indexed_scenario(
     groups = _group(samples, step_ns, tally)
     if made_up := sum(not group.has_real_stamps for group in groups):
         tally.notes.append(f"{testbed.made_up_note(step_ns)}, in {made_up} of {len(groups)} drives")
+    if guessed := sum(group.guessed_stamps for group in groups):
+        tally.notes.append(f"samples with no time of their own are put after the one before: {guessed}")
 
     @cache
     def base_station(path: Path | None) -> tuple[float, float] | None:

@@ -15,6 +15,7 @@ from beam_tracking_ros.sensing.readings import Cloud, Fix, RadarCube, Report
 from beam_tracking_ros.sensing.site import Chirp
 
 LIDAR_FRAME, RADAR_FRAME = "lidar", "radar"
+_A_TURN = 6.3  # rad, with room for rounding
 
 
 def _numbers(path: Path) -> np.ndarray:
@@ -40,21 +41,28 @@ def read_powers(path: Path, stamp: int) -> Report:
     return power_report(stamp, powers)
 
 
-def read_lidar(path: Path, stamp: int, range_first: bool = False) -> Cloud:
-    """A 3-D scan, or a 2-D one of angle and range."""
+def _likeness_to_angles(column: np.ndarray) -> tuple[bool, bool, float]:
+    """To sort by, the surest sign first: angles stay within a turn, may be negative, and run one way."""
+    values = column[np.isfinite(column)].astype(float)
+    return (
+        bool((np.abs(values) < _A_TURN).all()),
+        bool((values < 0).any()),
+        abs(np.sign(np.diff(values)).sum()),
+    )
+
+
+def read_lidar(path: Path, stamp: int) -> Cloud:
+    """A 3-D scan, or a 2-D one of angles and ranges. Downloads differ in which of the two comes first."""
     if path.suffix.lower() in SCAN_SUFFIXES:
         return Cloud(stamp, LIDAR_FRAME, read_scan(path))
     scan = read_array(path, "data" if path.suffix.lower() == ".mat" else None)
     if scan.ndim != 2 or scan.shape[1] != 2 or scan.dtype.kind == "c":
         raise InputError(f"its shape is {scan.shape}, not a column of angles and one of ranges")
-    angles, ranges = scan.T[::-1] if range_first else scan.T
+    angles, ranges = sorted(scan.T, key=_likeness_to_angles, reverse=True)
+    if not _likeness_to_angles(angles)[0]:
+        raise InputError("neither of its columns holds angles in radians")
     with np.errstate(invalid="ignore", over="ignore"):
         return Cloud(stamp, LIDAR_FRAME, planar_points(angles, ranges))
-
-
-def read_scr_lidar(path: Path, stamp: int) -> Cloud:
-    """A 2-D scan with static clutter removed. Its columns are swapped."""
-    return read_lidar(path, stamp, range_first=True)
 
 
 def read_radar(path: Path, stamp: int) -> RadarCube:

@@ -27,6 +27,12 @@ def _data_folder(folder: Path, tally: Tally) -> Path:
     return _data_folder(inner[0], tally) if len(inner) == 1 and not inner[0].is_symlink() else folder
 
 
+def _start_of_paths(index: Path) -> Path:
+    """The folder with unit1 or unit2: the index's own, or one a little above, as for the series' indexes."""
+    nearby = index.resolve().parents[:3]
+    return next((folder for folder in nearby if any(folder.glob("[Uu]nit[12]"))), index.parent)
+
+
 def _indexes_in(folder: Path, scenario: int | None, tally: Tally) -> list[Table]:
     by_scenario = {path: scenario_in(path.name) for path in _files(folder, ".csv")}
     known = sorted(set(filter(None, by_scenario.values())))
@@ -65,7 +71,8 @@ def open_deepsense(
         raise InputError(f"{source}: {'unpack it' if suffix == '.zip' else 'save it as CSV'} first")
     paths = list(indexes) or ([] if source.is_dir() else [source])
     tables = [open_index(path) for path in paths] or _indexes_in(folder, scenario, tally)
-    roots = list(dict.fromkeys([folder, *(table.path.parent for table in tables)]))
+    starts = [start for table in tables for start in (table.path.parent, _start_of_paths(table.path))]
+    roots = list(dict.fromkeys([folder, *starts]))
     names = [*(table.path.name for table in tables), *folder.resolve().parts[:-3:-1]]
     scenario = scenario or scenario_in(*names)
     return indexed_scenario(tables, roots, scenario, step, tally)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.common.tables import read_text
 from beam_tracking_ros.datasets.dataset import Tally
 from beam_tracking_ros.recordings.array_files import array_names
 
@@ -37,6 +38,12 @@ class Download:
         """The files whose names end in `pattern`."""
         ending = re.compile(f"(?:{pattern})$", re.IGNORECASE)
         return [path for path in self.paths if ending.search(path.name)]
+
+    def coordinate_tables(self) -> list[Path]:
+        """The CSVs of the receivers' positions: by name or, for a user's own run, by a column."""
+        return self.named(r"CoordVehicles.*\.csv") or [
+            path for path in self.named(r"\.csv") if "episodeid" in read_text(path).lower()
+        ]
 
     def numbered(self, pattern: str, paths: Iterable[Path] | None = None) -> dict[int, Path]:
         """The same, by the number in the pattern's group."""

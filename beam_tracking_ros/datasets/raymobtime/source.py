@@ -65,7 +65,7 @@ def open_raymobtime(
         return packed_rows(source, _site_name(_set_name(source)), rosslyn, matrices, tally)
     download = Download(source if source.is_dir() else source.parent, transmitter, tally)
     is_table = not source.is_dir() and source.suffix != ".npz"
-    tables = [source] if is_table else download.named(r"CoordVehicles.*\.csv")
+    tables = [source] if is_table else download.coordinate_tables()
     if source.is_dir() and (packed := download.holding(*PACKED_ARRAYS)):
         download.only([*tables, *packed])
         return packed_rows(packed[0], _site_name(_set_name(packed[0])), rosslyn, matrices, tally)
