@@ -1,6 +1,7 @@
 """The built-in traffic, SUMO traces, and what the built-in scenes promise."""
 
 import gzip
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from beam_tracking_ros.simulation.traffic.driving import drive
 from beam_tracking_ros.simulation.traffic.sumo import Trace
 from beam_tracking_ros.simulation.world.world import World
 
+CASES = Path(__file__).parents[1] / "cases" / "sumo"
 TRACE = """<?xml version="1.0" encoding="UTF-8"?>
 <fcd-export>
   <timestep time="100.00"><vehicle id="a" x="510" y="220" angle="0" type="DEFAULT_VEHTYPE"/></timestep>
@@ -112,3 +114,16 @@ def test_a_bad_trace_is_named(tmp_path, content):
     (tmp_path / "trace.xml").write_text(content)
     with pytest.raises(InputError, match=r"trace\.xml: .*--fcd-output"):
         Trace(tmp_path / "trace.xml", (0, 0))
+
+
+def test_a_trace_with_clock_times_is_the_one_with_seconds(tmp_path):
+    late = tmp_path / "late.xml"
+    late.write_text((CASES / "clock_times.xml").read_text().replace('"00:00:0', '"1:02:03:0'))
+    assert Trace(late, (0, 0)).times.tolist() == [93_780 + second for second in range(6)]
+    assert Trace(CASES / "clock_times.xml", (0, 0)).times.tolist() == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_trace_in_degrees_is_refused_with_the_option_that_made_it():
+    with pytest.raises(InputError, match=r"in_degrees.xml.*--fcd-output\.geo"):
+        Trace(CASES / "in_degrees.xml", (11, 48))
+    assert len(Trace(CASES / "control.xml", (11, 48)).times) == 6

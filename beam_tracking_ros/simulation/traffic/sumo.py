@@ -12,6 +12,7 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.simulation.traffic.vehicles import Traffic
 from beam_tracking_ros.simulation.world.meshes import VEHICLE_SIZES
 
+_DEGREES_A_SECOND = 0.005  # more than any vehicle covers, and as metres less than any traffic does
 _WORDS = {"bus": "bus", "coach": "bus", "truck": "truck", "trailer": "truck", "lorry": "truck"}
 
 
@@ -23,7 +24,7 @@ class Trace:
         kinds, times, rows = [], [], []
         try:
             for step in _time_steps(path):
-                times.append(float(step.attrib["time"]))
+                times.append(_seconds(step.attrib["time"]))
                 values = []
                 for vehicle in (element.attrib for element in step.iter("vehicle")):
                     if vehicle["id"] not in numbers:
@@ -41,7 +42,13 @@ class Trace:
         self.times, self._kinds = np.array(times), np.array(kinds)
         self._sizes = np.array([VEHICLE_SIZES[kind] for kind in kinds])
         steps, vehicles, x, y, angles = np.concatenate(rows).T
+        if not np.isfinite([x, y, angles]).all():
+            raise InputError(f"{path}: a vehicle's x, y or angle is not a number; run SUMO again")
         self._steps, self._vehicles = steps.astype(int), vehicles.astype(int)
+        if 0 < _top_speed(self._vehicles, self.times[self._steps], x, y) < _DEGREES_A_SECOND:
+            raise InputError(
+                f"{path}: x and y are longitude and latitude, not metres: run SUMO without --fcd-output.geo"
+            )
         # SUMO gives the front bumper, and degrees clockwise from north.
         yaws = np.radians(90 - angles)
         back = self._sizes[self._vehicles, 0] / 2
@@ -67,6 +74,20 @@ def _time_steps(path: Path) -> Iterator[ElementTree.Element]:
             if element.tag == "timestep":
                 yield element
                 element.clear()
+
+
+def _seconds(time: str) -> float:
+    """From seconds, or from the [days:]hours:minutes:seconds of `sumo --human-readable-time`."""
+    parts = reversed(time.split(":"))
+    return sum(float(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86_400), strict=False))
+
+
+def _top_speed(vehicles: np.ndarray, times: np.ndarray, x: np.ndarray, y: np.ndarray) -> float:
+    """In the unit of x and y, a second. The rows are in the order of time."""
+    by_vehicle = np.argsort(vehicles, kind="stable")
+    other, seconds, east, north = np.diff(np.array([vehicles, times, x, y])[:, by_vehicle])
+    same = (other == 0) & (seconds > 0)
+    return float((np.hypot(east, north)[same] / seconds[same]).max(initial=0))
 
 
 def _kind(type_name: str) -> str:
