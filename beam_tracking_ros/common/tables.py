@@ -31,6 +31,12 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
+def encoding_hint(*texts: str) -> str:
+    """For the end of an error about these texts. In a title or a remark, other encodings do no harm."""
+    is_garbled = any("\N{REPLACEMENT CHARACTER}" in text for text in texts)
+    return "; the file is not UTF-8: save it as UTF-8 CSV" if is_garbled else ""
+
+
 class Table:
     """The rows under a header. `is_known` tells the header from title rows; it is given column_name()s."""
 
@@ -98,7 +104,9 @@ class Table:
                 return name
         close = difflib.get_close_matches(names[0], self.columns, n=1, cutoff=0.75)
         hint = f"is '{close[0]}' misspelt?" if close else f"its columns are {', '.join(self.columns)}"
-        raise InputError(f"{self.path}: there is no column '{names[0]}'; {hint}")
+        raise InputError(
+            f"{self.path}: there is no column '{names[0]}'; {hint}{encoding_hint(*self.columns)}"
+        )
 
     @cached_property
     def decimal_marks(self) -> Collection[str]:
@@ -122,7 +130,8 @@ class Row:
         return self.cells.get(column, "")
 
     def fault(self, column: str, cause: str) -> InputError:
-        return InputError(f"{self.table.path}, line {self.line}: {column} is '{self.text(column)}', {cause}")
+        place, text = f"{self.table.path}, line {self.line}", self.text(column)
+        return InputError(f"{place}: {column} is '{text}', {cause}{encoding_hint(text)}")
 
     def number(self, column: str) -> float:
         """A finite number, with a decimal point or a decimal comma."""

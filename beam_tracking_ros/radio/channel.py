@@ -29,12 +29,3 @@ def beam_powers(
     channel = channel_matrix(gains, departures, arrivals, len(transmit), count)
     amplitudes = receive.conj().T @ channel @ transmit
     return (np.abs(amplitudes) ** 2).swapaxes(-1, -2).reshape(*gains.shape[:-1], codebook.size)
-
-
-def pattern_powers(
-    patterns: np.ndarray, angles: np.ndarray, gains: np.ndarray, departure_angles: np.ndarray
-) -> np.ndarray:
-    """Linear power of each beam from measured patterns (beams, angles). They hold no phase, so powers add."""
-    order = np.argsort(angles)
-    responses = [np.interp(departure_angles, angles[order], row[order], left=0, right=0) for row in patterns]
-    return np.array(responses) @ np.abs(gains) ** 2

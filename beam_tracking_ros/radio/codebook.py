@@ -11,6 +11,12 @@ from beam_tracking_ros.common.limits import MAX_BEAMS
 from beam_tracking_ros.common.settings import Settings
 from beam_tracking_ros.radio.arrays import steering
 
+_SAME_ANGLE = 1e-3  # rad; files round their angles
+
+
+def _within_a_turn(angles: np.ndarray, lowest: float) -> np.ndarray:
+    return angles - 2 * np.pi * np.floor((angles - lowest) / (2 * np.pi))
+
 
 class Codebook(Settings):
     """The tracked array's beams. With `receive_beams` > 1, a beam is the pair tx * receive_beams + rx."""
@@ -105,13 +111,34 @@ class Codebook(Settings):
         angles = tuple(np.sort(self.beam_angles).tolist())
         return Codebook(**self.model_dump() | {"kind": "listed", "angles": angles, "periodic": self.wraps})
 
+    def turned_like(self, other: "Codebook | None" = None) -> "Codebook":
+        """The same beams, with whole turns taken out of their angles: 330 degrees becomes -30.
+
+        The order of the beams follows from their angles, and a model keeps the order that it learnt. So where
+        `other`, a model's codebook, has these beams, they take the turns that they have there.
+        """
+        if self.angles is None:
+            return self
+        angles = np.array(self.angles)
+        if other is not None and other.angles is not None and other.beams == self.beams:
+            theirs = _within_a_turn(angles, min(other.angles) - _SAME_ANGLE)
+            if np.allclose(np.sort(theirs), np.sort(other.angles), atol=_SAME_ANGLE):
+                return self._with_angles(theirs)
+        signed = _within_a_turn(angles, -np.pi + _SAME_ANGLE)
+        # A sector that looks backwards would be torn in two at 180 degrees.
+        is_torn = np.ptp(angles) <= np.pi < np.ptp(signed)
+        return self if is_torn or np.abs(angles).max() <= np.pi + _SAME_ANGLE else self._with_angles(signed)
+
+    def _with_angles(self, angles: np.ndarray) -> "Codebook":
+        return Codebook(**self.model_dump() | {"angles": tuple(angles.tolist())})
+
     def same_beams(self, other: "Codebook") -> bool:
         """Whether both have the same beams, under whatever ids."""
         if (self.beams, self.receive_beams) != (other.beams, other.receive_beams):
             return False
         if self.beam_angles is None or other.beam_angles is None:
             return np.array_equal(self.ranks, other.ranks)
-        return np.allclose(np.sort(self.beam_angles), np.sort(other.beam_angles), atol=1e-3)
+        return np.allclose(np.sort(self.beam_angles), np.sort(other.beam_angles), atol=_SAME_ANGLE)
 
     def rank_difference(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """first - second in ranks, the short way round where the codebook wraps."""

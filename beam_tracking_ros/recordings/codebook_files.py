@@ -10,7 +10,7 @@ import numpy as np
 from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_BEAMS
 from beam_tracking_ros.common.settings import validated
-from beam_tracking_ros.common.tables import Table, column_name
+from beam_tracking_ros.common.tables import Table, column_name, encoding_hint
 from beam_tracking_ros.common.yaml_files import read_yaml
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.array_files import read_array
@@ -40,6 +40,7 @@ def _names(path: Path, names: list[str]) -> tuple[str, str]:
     if len(ids) != 1 or len(angles) != 1:
         raise InputError(
             f"{path}: a beam needs one 'beam' and one 'angle_deg' or 'angle_rad'; found {', '.join(names)}"
+            + encoding_hint(*names)
         )
     return ids[0], angles[0]
 
@@ -102,5 +103,5 @@ def read_codebook(path: str | Path) -> Codebook:
     if path.is_dir():
         return Codebook.from_patterns(*read_patterns(path))
     if path.suffix.lower() in (".yaml", ".yml", ".json"):
-        return _from_values(path, read_yaml(path))
-    return _from_table(path)
+        return _from_values(path, read_yaml(path)).turned_like()
+    return _from_table(path).turned_like()

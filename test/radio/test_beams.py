@@ -4,7 +4,7 @@ import pytest
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.settings import validated
 from beam_tracking_ros.radio.arrays import direction_sine
-from beam_tracking_ros.radio.channel import beam_powers, pattern_powers
+from beam_tracking_ros.radio.channel import beam_powers
 from beam_tracking_ros.radio.codebook import Codebook
 
 
@@ -41,12 +41,10 @@ def test_neighbours_go_by_angle_and_wrap_only_where_the_codebook_does():
     assert Codebook(beams=3).neighbours(sides).tolist() == [[-1, 1], [0, 2], [1, -1]]
 
 
-def test_measured_patterns_give_their_pointing_and_their_powers():
+def test_measured_patterns_give_their_pointing():
     angles, pointing = np.linspace(-1.5, 1.5, 301), np.array([0.6, -0.3, 0.1])
     patterns = np.exp(-(((angles - pointing[:, None]) / 0.1) ** 2))
     np.testing.assert_allclose(Codebook.from_patterns(patterns, angles).beam_angles, pointing, atol=0.005)
-    powers = pattern_powers(patterns, angles, np.array([2.0, 1j]), np.array([-0.3, 0.6]))
-    np.testing.assert_allclose(powers, [1, 4, 0], atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -61,3 +59,28 @@ def test_measured_patterns_give_their_pointing_and_their_powers():
 def test_a_faulty_codebook_is_refused_with_its_cause(values, cause):
     with pytest.raises(InputError, match=cause):
         validated(Codebook, values, "file")
+
+
+def listed(*degrees):
+    return Codebook(kind="listed", beams=len(degrees), angles=tuple(np.radians(degrees)))
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ((0, 30, 330, 300), (0, 30, -30, -60)),
+        ((-330, 360, -30), (30, 0, -30)),
+        ((0, 90, 180, 270), (0, 90, 180, -90)),
+        ((-180, -90, 0, 90), (-180, -90, 0, 90)),
+        ((150, 180, 210), (150, 180, 210)),
+    ],
+)
+def test_whole_turns_are_taken_out_of_angles_unless_that_tears_a_sector(given, meant):
+    np.testing.assert_allclose(np.degrees(listed(*given).turned_like().angles), meant, atol=1e-9)
+
+
+def test_a_model_that_learnt_angles_up_to_360_keeps_its_order_of_beams():
+    learnt = listed(0, 30, 300, 330)
+    radio = listed(-30, 0, -60, 30).turned_like(learnt)
+    assert radio.same_beams(learnt) and radio.ranks.tolist() == [3, 0, 2, 1]
+    assert listed(-30, 0, -60, 45).turned_like(learnt) == listed(-30, 0, -60, 45)

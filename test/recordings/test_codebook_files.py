@@ -1,8 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.recordings.codebook_files import read_codebook
+
+CASES = Path(__file__).parents[1] / "cases" / "codebook"
 
 
 @pytest.mark.parametrize(
@@ -50,3 +54,16 @@ def test_deepsenses_patterns_fall_over_about_ninety_degrees(real_data):
     angles = np.degrees(read_codebook(real_data / "deepsense/codebook_beams").angles)
     assert len(angles) == 64
     np.testing.assert_allclose(angles[1:63], np.linspace(44, -40, 62), atol=4)
+
+
+def test_angles_from_0_to_360_are_the_signed_ones():
+    signed, turned = (read_codebook(CASES / f"dft64_{name}.csv") for name in ("signed", "zero_to_360"))
+    np.testing.assert_allclose(turned.angles, signed.angles, atol=1e-6)
+    assert (turned.ranks.tolist(), turned.wraps) == (signed.ranks.tolist(), signed.wraps)
+
+
+def test_a_degree_sign_in_excels_own_encoding_is_blamed_on_the_encoding(tmp_path):
+    with pytest.raises(InputError, match="not UTF-8: save it as UTF-8 CSV"):
+        read_codebook(CASES / "excel_ansi.csv")
+    (tmp_path / "a.csv").write_text((CASES / "excel_ansi.csv").read_text("cp1252"), "utf-8")
+    assert read_codebook(tmp_path / "a.csv").angles[0] == pytest.approx(-np.pi / 4)
