@@ -88,7 +88,7 @@ class FusionStatus:
                 fault = "has a publisher, but nothing arrives" if silent else "loses messages on the way"
                 self._node.complain(
                     f"{self._inputs.full_name(topic)} {fault}; large ones need the driver to be started "
-                    f"with {PROFILE_VARIABLES[0]}={PROFILE}"
+                    f"with {PROFILE_VARIABLES[0]}={PROFILE} (from Kilted on, {PROFILE_VARIABLES[1]})"
                 )
 
     def _waiting_for(self) -> str:

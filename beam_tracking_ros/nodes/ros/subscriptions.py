@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -29,13 +30,24 @@ class Arrival(NamedTuple):
     arrived: int  # ns on the system clock
 
 
+class _Taken(NamedTuple):
+    """A message as the middleware gives it. Times are in ns."""
+
+    raw: bytes
+    sent: int  # on the publisher's system clock; 0 if unknown
+    received: (
+        int  # no earlier than its arrival: Cyclone DDS gives the time of the take, and Humble may give none
+    )
+    stamped_on_arrival: bool  # whether `received` is known to be the arrival itself
+
+
 class _Terms(NamedTuple):
     msgtype: str
     reliable: bool
     latched: bool
 
 
-@dataclass
+@dataclass(eq=False)
 class _Input:
     link: str
     topic: str
@@ -48,6 +60,8 @@ class _Input:
     subscription: Any = None
     sequence: int | None = None  # of the last message
     heard: bool = False  # since the last refresh
+    empty_at: int = 0  # when its queue was last seen empty, ns
+    clock_offset: int = 0  # our clock less the publisher's, ns
 
 
 class Subscriptions:
@@ -102,20 +116,25 @@ class Subscriptions:
                 self._follow(each)
             each.heard = False
 
-    def drain(self, first: Arrival | None = None) -> None:
-        arrivals = [first] if first else []
+    def drain(self, woken: _Input | None = None, first: _Taken | None = None) -> None:
+        """`first` is the message that the executor has already taken from `woken`."""
+        queues: dict[_Input, list[_Taken]] = {woken: [first]} if woken and first else {}
+        emptied = {each: each.empty_at for each in self._inputs.values()}
         # Topics without a publisher are passed over, unless the last look at the graph is out of date.
-        up_to_date = first is not None and self.published(first.topic, first.link)
+        up_to_date = woken is not None and woken.publishers > 0
+        arrivals: list[Arrival] = []
         for _ in range(MOST_ROUNDS):
             started = time.time_ns()
             for each in self._inputs.values():
                 if each.subscription is not None and (each.publishers or not up_to_date):
-                    arrivals += self._take(each)
+                    for taken in self._take(each):
+                        queues.setdefault(each, []).append(taken)
+            arrivals = _in_order(queues, emptied)
             # What came during the round may follow a message on a topic that the round had passed.
             if all(arrival.arrived <= started for arrival in arrivals):
                 break
         if arrivals:
-            self._callback(sorted(arrivals, key=attrgetter("arrived")))
+            self._callback(arrivals)
 
     def _follow(self, each: _Input) -> None:
         offers = self._node.get_publishers_info_by_topic(each.name)
@@ -148,26 +167,54 @@ class Subscriptions:
         if terms is not None:
 
             def woken(raw: bytes, info: dict[str, Any] | None) -> None:
-                self.drain(self._arrival(each, terms.msgtype, raw, info))
+                self.drain(each, self._taken(each, raw, info))
 
             # rclpy passes the info only to a callback that cannot do without, and on Humble to none.
             callback = woken if hasattr(Subscription, "CallbackType") else partial(woken, info=None)
             profile = qos(queue_depth(each.topic), terms.reliable, terms.latched)
+            each.empty_at = time.time_ns()
             each.subscription = self._node.subscribe(terms.msgtype, each.name, callback, profile)
             each.terms = terms
 
-    def _take(self, each: _Input) -> Iterator[Arrival]:
-        assert each.terms is not None
+    def _take(self, each: _Input) -> Iterator[_Taken]:
         handle, kind = each.subscription.handle, each.subscription.msg_type
         for _ in range(queue_depth(each.topic)):  # the bound keeps a flood from holding up the others
+            asked = time.time_ns()
             if (taken := handle.take_message(kind, True)) is None:
+                each.empty_at = asked
                 return
-            yield self._arrival(each, each.terms.msgtype, *taken)
+            yield self._taken(each, taken[0], taken[1], asked)
 
-    def _arrival(self, each: _Input, msgtype: str, raw: bytes, info: dict[str, Any] | None) -> Arrival:
+    def _taken(self, each: _Input, raw: bytes, info: dict[str, Any] | None, asked: int = 0) -> _Taken:
         info = info or {}
         sequence = info.get("publication_sequence_number") or 0
         if each.sequence and each.publishers == 1 and sequence > each.sequence + 1:
             self.lost[each.topic] += sequence - each.sequence - 1
         each.sequence, each.heard = sequence, True
-        return Arrival(each.link, each.topic, msgtype, raw, info.get("received_timestamp") or time.time_ns())
+        received = info.get("received_timestamp") or time.time_ns()
+        return _Taken(raw, info.get("source_timestamp") or 0, received, received < asked)
+
+
+def _in_order(queues: dict[_Input, list[_Taken]], emptied: dict[_Input, int]) -> list[Arrival]:
+    """Each topic keeps its own order. The times of arrival only interleave the topics, and show a backlog."""
+    everything = [taken for queue in queues.values() for taken in queue]
+    believed = len(everything) == 1 or any(taken.stamped_on_arrival for taken in everything)
+    arrivals = []
+    for each, queue in queues.items():
+        assert each.terms is not None
+        times = [taken.received for taken in queue] if believed else _estimated(each, queue, emptied[each])
+        times = list(accumulate(reversed(times), min))[::-1]  # none arrived after the one behind it
+        for taken, arrived in zip(queue, times, strict=True):
+            arrivals.append(Arrival(each.link, each.topic, each.terms.msgtype, taken.raw, arrived))
+    return sorted(arrivals, key=attrgetter("arrived"))
+
+
+def _estimated(each: _Input, queue: list[_Taken], emptied: int) -> list[int]:
+    """Times of arrival from the times of sending. Each lies between `emptied` and the message's take.
+
+    Where that does not hold, the publisher's clock is not ours, and its newest message counts as just in.
+    """
+    dated = [taken for taken in queue if taken.sent]
+    if not all(emptied <= taken.sent + each.clock_offset <= taken.received for taken in dated):
+        each.clock_offset = min(taken.received - taken.sent for taken in dated)
+    return [max(taken.sent + each.clock_offset, emptied) if taken.sent else taken.received for taken in queue]

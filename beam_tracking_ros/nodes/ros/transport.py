@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 PROFILE = Path(__file__).with_name("fastdds.xml")
+# Fast DDS 2 (up to Jazzy) reads the first, and Fast DDS 3 (from Kilted on) the second.
 PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 _PROFILES_IN_FOLDER = ("DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml")
 _ROOM_NEEDED = 512 * 2**20  # a segment for each process; a container's /dev/shm holds 64 MB by default
@@ -21,7 +22,7 @@ def tune_process() -> None:
     if sys.platform != "linux":
         return
     if _may_use_our_profile():
-        os.environ[PROFILE_VARIABLES[0]] = str(PROFILE)
+        os.environ.update(dict.fromkeys(PROFILE_VARIABLES, str(PROFILE)))
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
     if mallopt and not {"MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"} & os.environ.keys():
         # Else each cloud's buffer is mapped afresh, and its page faults cost more than the transport.
