@@ -53,7 +53,7 @@ class Workers:
 def joined_workers() -> Iterator[Workers]:
     """Join torchrun's group, if there is one. It may be nested."""
     cuda = torch.cuda.is_available()
-    device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if cuda else "cpu")
+    device = _own_gpu() if cuda else torch.device("cpu")
     count = int(os.environ.get("WORLD_SIZE", 1))
     joins = count > 1 and not distributed.is_initialized()
     if joins:
@@ -68,6 +68,18 @@ def joined_workers() -> Iterator[Workers]:
     finally:
         if joins:
             distributed.destroy_process_group()
+
+
+def _own_gpu() -> torch.device:
+    """NCCL does not let two workers share one."""
+    index, gpus = int(os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+    workers_here = max(int(os.environ.get("LOCAL_WORLD_SIZE", 1)), index + 1)
+    if workers_here > gpus:
+        raise InputError(
+            f"{workers_here} workers on this machine need a GPU each, and it shows {gpus}: give torchrun "
+            f"--nproc-per-node {gpus}, or train on the CPU with CUDA_VISIBLE_DEVICES=''"
+        )
+    return torch.device("cuda", index)
 
 
 def _name_of_this_attempt(shared: distributed.Store, rank: int, count: int) -> str:

@@ -59,7 +59,9 @@ class PlaceFeatures(nn.Module):
 
     def forward(self, place: Tensor, sine: Tensor, known: Tensor) -> Tensor:
         scaled = self.standardise(place)
-        phases = torch.cat([scaled, sine], 1) @ self.waves
+        # Phases reach a hundred radians, which bfloat16 would round to half a radian.
+        with torch.autocast(place.device.type, enabled=False):
+            phases = torch.cat([scaled, sine], 1) @ self.waves
         return torch.cat([scaled, phases.sin() * known, phases.cos() * known, known], 1)
 
 

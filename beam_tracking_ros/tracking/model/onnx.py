@@ -34,6 +34,13 @@ class Graph:
             self._session = onnxruntime.InferenceSession(graph, options, providers=[PROVIDERS[device]])
         except Exception as error:  # onnxruntime's errors share no base class
             raise InputError(f"{name} is damaged ({error}): copy or train it again") from None
+        # onnxruntime goes on with the CPU when a provider cannot start, or fails later.
+        if PROVIDERS[device] not in self._session.get_providers():
+            raise InputError(
+                f"device '{device}' did not start: check the driver, and that CUDA and cuDNN are those "
+                "that onnxruntime-gpu needs, or use cpu"
+            )
+        self._session.disable_fallback()
         self.shapes = {each.name: tuple(each.shape[1:]) for each in self._session.get_inputs()}
         self._outputs = [each.name for each in self._session.get_outputs()]
 
