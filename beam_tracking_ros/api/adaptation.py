@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from beam_tracking_ros.adaptation.adapting import adapted
-from beam_tracking_ros.api.options import Drives, PathLike, as_model, as_site, as_topics
+from beam_tracking_ros.api.options import Drives, PathLike, as_model, as_site, as_topics, files_read
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.common.outputs import check_writable
+from beam_tracking_ros.common.outputs import MODEL, check_writable
 from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.drives.splits import Selection
 from beam_tracking_ros.evaluation.replay import codebook_of
@@ -29,7 +29,7 @@ def adapt(
 
     With `shots`, at most so many frames are kept for each beam.
     """
-    check_writable(Path(out), overwrite)
+    check_writable(Path(out), overwrite, MODEL, files_read(bag, models=[model], site=site))
     selection, model = Selection.parse(drives, fold), as_model(model)
     if not model.trained:
         raise InputError("the model 'none' has nothing to adapt: give a trained model, such as roadside")

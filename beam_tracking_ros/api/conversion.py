@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.common.outputs import check_writable
+from beam_tracking_ros.common.outputs import BAG, check_writable
 from beam_tracking_ros.datasets.dataset import Conversion, Tally, write_dataset
 from beam_tracking_ros.datasets.deepsense.source import open_deepsense
 from beam_tracking_ros.datasets.raymobtime.source import open_raymobtime
@@ -57,9 +57,7 @@ def convert(
         raise InputError("--base-station: give x, y and z in metres")
     if not source.exists():
         raise InputError(f"{source} does not exist")
-    check_writable(bag, overwrite)
-    if source.resolve().is_relative_to(bag.resolve()):
-        raise InputError(f"{bag} would replace the source: choose another name")
+    check_writable(bag, overwrite, BAG, [source, *indexes])
     tally = Tally()
     with ExitStack() as stack:
         if dataset == "deepsense":

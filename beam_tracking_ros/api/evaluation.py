@@ -16,9 +16,10 @@ from beam_tracking_ros.api.options import (
     as_site,
     as_topics,
     bag_paths,
+    files_read,
 )
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.common.outputs import whole_output
+from beam_tracking_ros.common.outputs import PLOT, REPORT, check_writable, whole_output
 from beam_tracking_ros.drives.drives import Drive, read_drives
 from beam_tracking_ros.drives.splits import Selection, episode_of, in_parts, unlearnt
 from beam_tracking_ros.evaluation.comparison import Comparison
@@ -42,6 +43,7 @@ class Evaluation:
     comparison: Comparison
     systems: Sequence[System]
     runs: dict[str, list[Run]]
+    inputs: Sequence[Path] = ()  # the files that were read
 
     def scores(self, name: str | None = None) -> Scores:
         """Of a model or a baseline; by default of the first model."""
@@ -54,6 +56,7 @@ class Evaluation:
     def write_report(self, path: PathLike, overwrite: bool = False) -> None:
         from beam_tracking_ros.evaluation.report import report_page
 
+        check_writable(Path(path), overwrite, REPORT, self.inputs)
         provenance = {
             each.name: each.model.describe() for each in self.systems if isinstance(each, ModelSystem)
         }
@@ -67,12 +70,13 @@ class Evaluation:
         from beam_tracking_ros.evaluation.plots import loss_against_probes
 
         check_plot_name(path)
+        check_writable(Path(path), overwrite, PLOT, self.inputs)
         with whole_output(Path(path), overwrite) as draft:
             loss_against_probes(self.probe_curves).savefig(draft, dpi=150)
 
 
 def check_plot_name(path: PathLike) -> None:
-    if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
+    if Path(path).suffix.lower() not in PLOT.suffixes:
         raise InputError(f"{path}: name the plot .png, .svg or .pdf")
 
 
@@ -90,6 +94,7 @@ def evaluate(
 ) -> Evaluation:
     """Score one or several models beside the baselines, on drives that none of them learnt from."""
     paths, policy, selection = bag_paths(bags), as_policy(feedback), Selection.parse(drives, fold)
+    inputs = files_read(*paths, site=site)
     topics, site, systems = as_topics(site, topics), as_site(site), _systems(model)
     models = [each.model for each in systems if isinstance(each, ModelSystem)]
     customs = [each for each in systems if isinstance(each, CustomModel)]
@@ -123,7 +128,7 @@ def evaluate(
         "models": scores,
         "baselines": comparison.baselines(policy, scores[systems[0].name]["link"]["probes_per_frame"]),
     }
-    return Evaluation(results, comparison, systems, runs)
+    return Evaluation(results, comparison, systems, runs, inputs + files_read(models=models))
 
 
 def _systems(model: Candidate | Sequence[Candidate]) -> list[ModelSystem | CustomModel]:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.settings import validated
+from beam_tracking_ros.nodes.process.graph import files_named
 from beam_tracking_ros.nodes.ros.parameters import parameters_from
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.model.model import Model, load_model
+from beam_tracking_ros.tracking.model.model import SHIPPED, Model, load_model
 from beam_tracking_ros.tracking.policy import Policy
 
 PathLike = str | Path
@@ -28,6 +29,20 @@ def as_policy(feedback: str | Policy) -> Policy:
 
 def as_model(model: PathLike | Model) -> Model:
     return model if isinstance(model, Model) else load_model(model)
+
+
+def files_read(
+    *paths: PathLike | None,
+    models: Iterable[PathLike | Model | None] = (),
+    site: PathLike | Site | None = None,
+) -> list[Path]:
+    """A command's inputs, which no output may replace. A parameter file brings the files that it names."""
+    names = [each.name if isinstance(each, Model) else each for each in models if each is not None]
+    files = [Path(each) for each in (*paths, *names) if each is not None]
+    files += [SHIPPED / f"{name}.beam" for name in names]
+    if isinstance(site, PathLike):
+        files += files_named(parameters_from({"params": str(site)}))
+    return files
 
 
 def as_site(site: PathLike | Site | None) -> Site:

@@ -8,9 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from beam_tracking_ros.api.options import Drives, PathLike, as_model, as_policy, as_site, as_topics
+from beam_tracking_ros.api.options import (
+    Drives,
+    PathLike,
+    as_model,
+    as_policy,
+    as_site,
+    as_topics,
+    files_read,
+)
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.common.outputs import whole_output
+from beam_tracking_ros.common.outputs import FORECASTS, check_writable, whole_output
 from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.drives.splits import Selection
 from beam_tracking_ros.evaluation.replay import codebook_of
@@ -68,6 +76,7 @@ def predict(
     """Write a CSV row for each frame and horizon, or the first `horizons`. `choice` is as for `forecasts`."""
     if horizons is not None and not 1 <= horizons <= HORIZONS:
         raise InputError(f"--horizons must be from 1 to {HORIZONS}")
+    check_writable(Path(out), overwrite, FORECASTS, files_read(bag, models=[model], site=choice.get("site")))
     with whole_output(Path(out), overwrite) as draft, draft.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(COLUMNS)

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_tracking_ros.api.options import PathLike, as_model, as_site, as_topics
+from beam_tracking_ros.api.options import PathLike, as_model, as_site, as_topics, files_read
 from beam_tracking_ros.api.prediction import forecasts
 from beam_tracking_ros.common.defaults import DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.common.outputs import check_writable, whole_output
+from beam_tracking_ros.common.outputs import ANIMATION, BAG, check_outputs, check_writable, whole_output
 from beam_tracking_ros.drives.drives import Drive, fused, read_drives
 from beam_tracking_ros.evaluation.animation import Animation, Shown
 from beam_tracking_ros.evaluation.comparison import Comparison
@@ -68,8 +68,7 @@ def demo(
 ) -> Demo:
     """Replay a bag through the real nodes in closed loop, and score the beams that they published."""
     animation, recording = Path(out) / "demo.gif", Path(out) / "recording"
-    for path in (animation, recording):
-        check_writable(path, overwrite)
+    check_outputs([(animation, ANIMATION), (recording, BAG)], overwrite, files_read(bag, models=[model]))
     parameters = {"bag": str(bag), "model": str(model), "rate": 0, "delay": 0}
     processes = plan(parameters | {"record": str(recording), "overwrite": overwrite}, f"demo_{os.getpid()}")
     loaded = as_model(model)
@@ -104,7 +103,7 @@ def animate(
     overwrite: bool = False,
 ) -> Path:
     """Write a GIF of one drive, by default the longest, as a model tracks it. It needs no ROS."""
-    check_writable(Path(out), overwrite)
+    check_writable(Path(out), overwrite, ANIMATION, files_read(bag, models=[model], site=site))
     model, topics, site = as_model(model), as_topics(site, topics), as_site(site)
     drives = read_drives(bag, (), site, model.card.site, topics)
     chosen = max((each for each in drives if drive in (None, each.number)), key=len, default=None)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.common.outputs import BAG, check_outputs
 from beam_tracking_ros.simulation.backend import check_installation
 from beam_tracking_ros.simulation.plan import Plan
 from beam_tracking_ros.simulation.runner import Summary, run
@@ -43,11 +44,13 @@ def simulate(
         raise InputError(
             f"shard {index}/{shards} holds none of the {scenes[0].episodes} episodes: shards count from 0"
         )
-    bags = [Path(path).absolute() for path in (bag, clean_twin) if path is not None]
-    if clean_twin is not None and bags[0].resolve() == bags[1].resolve():
-        raise InputError(f"{clean_twin}: the twin needs a name of its own")
+    bags = [Path(path) for path in (bag, clean_twin) if path is not None]
+    inputs = [scene, *(file for each in scenes for file in each.files)]
+    check_outputs([(path, BAG) for path in bags], overwrite, inputs)
 
     plan = Plan(scenes, seed, noise=(scenes[0].noise, False)[: len(bags)])
     plan.check(scenes[0].episodes)
     check_installation()
-    return run(plan, range(index, scenes[0].episodes, shards), bags, jobs, overwrite)
+    return run(
+        plan, range(index, scenes[0].episodes, shards), [path.absolute() for path in bags], jobs, overwrite
+    )

@@ -3,9 +3,18 @@
 from pathlib import Path
 from typing import Any
 
-from beam_tracking_ros.api.options import Bags, Drives, PathLike, as_model, as_site, as_topics, bag_paths
+from beam_tracking_ros.api.options import (
+    Bags,
+    Drives,
+    PathLike,
+    as_model,
+    as_site,
+    as_topics,
+    bag_paths,
+    files_read,
+)
 from beam_tracking_ros.common.errors import InputError, require
-from beam_tracking_ros.common.outputs import check_writable
+from beam_tracking_ros.common.outputs import MODEL, check_writable
 from beam_tracking_ros.common.settings import validated
 from beam_tracking_ros.common.yaml_files import read_yaml
 from beam_tracking_ros.drives.splits import DriveList, Selection, episode_of
@@ -42,7 +51,7 @@ def train(
     `settings` are fields of `TrainingSettings`, such as `preset`, `seed`, `sensors` and `steps`.
     """
     out, paths = Path(out), bag_paths(bags)
-    check_writable(out, overwrite)
+    check_writable(out, overwrite, MODEL, files_read(*paths, config, models=[start_from], site=site))
     chosen = training_settings(config, site=site, **settings)
     topics = as_topics(site, topics)
     selection = Selection.parse(drives, fold)

@@ -29,7 +29,10 @@ def main() -> None:
     try:
         app(prog_name="beamtrack")
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        from beam_tracking_ros.common.outputs import NO_ROOM, no_room_advice
+
+        cause = no_room_advice(error) if isinstance(error, OSError) and error.errno in NO_ROOM else error
+        print(f"error: {cause}", file=sys.stderr)
         sys.exit(2)
 
 

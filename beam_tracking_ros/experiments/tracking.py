@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from beam_tracking_ros.api.simulation import simulate
 from beam_tracking_ros.common.errors import InputError, require
-from beam_tracking_ros.common.outputs import whole_output
+from beam_tracking_ros.common.outputs import PLOT, SCORES, check_outputs, whole_output
 from beam_tracking_ros.drives.corpus import median_step
 from beam_tracking_ros.drives.drives import Drive, read_drives
 from beam_tracking_ros.drives.splits import unlearnt
@@ -38,6 +38,8 @@ def run(
     bags: Sequence[Path], out: Path, episodes: int, cells: int, steps: int | None = None
 ) -> dict[str, Any]:
     """Writes tracking.json and tracking.png. Bags and models that are already in `out` are used again."""
+    summary, plot = out / "tracking.json", out / "tracking.png"
+    check_outputs([(summary, SCORES), (plot, PLOT)], _is_summary(summary), bags)
     require("torch", "train")
     out.mkdir(parents=True, exist_ok=True)
     if not bags:
@@ -46,11 +48,16 @@ def run(
             if not bag.exists():
                 simulate(scene, bag, episodes=episodes, seed=SEED, noise=False)
     results = {str(bag): _compare(bag, out, cells, steps) for bag in bags}
-    with whole_output(out / "tracking.json", overwrite=True) as draft:
+    with whole_output(summary, overwrite=True) as draft:
         draft.write_text(json.dumps(results, indent=2))
-    with whole_output(out / "tracking.png", overwrite=True) as draft:
+    with whole_output(plot, overwrite=True) as draft:
         _figure(results).savefig(draft, dpi=130)
     return results
+
+
+def _is_summary(path: Path) -> bool:
+    """Whether an earlier run wrote it. This command has no --overwrite, and replaces only its own results."""
+    return path.is_file() and b'"matrices": {' in path.read_bytes()
 
 
 def paper_split(drives: Sequence[Drive]) -> list[list[Drive]]:

@@ -12,7 +12,7 @@ from typing import Annotated
 from pydantic import Field
 
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.common.outputs import METADATA, whole_output
+from beam_tracking_ros.common.outputs import BAG, METADATA, STORAGE_SUFFIXES, whole_output
 from beam_tracking_ros.common.settings import Settings, validated
 from beam_tracking_ros.fleet.store import DIGEST, STORE_FORMAT, Store, check_format, digest, parsed
 from beam_tracking_ros.recordings.storage.mcap_file import MCAP_MAGIC
@@ -21,7 +21,6 @@ from beam_tracking_ros.recordings.storage.recording import Recording
 PART_BYTES = 8 * 2**20  # the most that a broken connection wastes
 MANIFEST_BYTES = 16 * 2**20
 QUIET_SECONDS = 300  # after which an unfinished bag is taken to be cut off, and no longer being recorded
-_STORAGE_SUFFIXES = (".mcap", ".db3", ".zstd", ".bag")
 
 FileName = Annotated[str, Field(pattern=r"^[^./\\\x00][^/\\\x00]*$", max_length=255)]
 Digest = Annotated[str, Field(pattern=f"^{DIGEST}$")]
@@ -108,7 +107,7 @@ def download_bag(store: Store, identity: str, folder: Path) -> Path:
     """The bag's path under `folder`. One that is there already is not fetched again."""
     manifest, target = read_manifest(store, identity), folder / identity[:16]
     if not target.exists():
-        with whole_output(target) as draft:
+        with whole_output(target, kind=BAG) as draft:
             draft.mkdir()
             for name, parts in manifest.files.items():
                 with (draft / name).open("wb") as file:
@@ -141,7 +140,7 @@ def _parts(file: Path) -> Iterator[bytes]:
 
 
 def _is_storage(path: Path) -> bool:
-    return path.suffix in _STORAGE_SUFFIXES and not path.name.startswith(".") and path.is_file()
+    return path.suffix in STORAGE_SUFFIXES and not path.name.startswith(".") and path.is_file()
 
 
 def _is_bag_folder(path: Path) -> bool:

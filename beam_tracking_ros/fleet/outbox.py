@@ -4,7 +4,7 @@ import math
 import os
 import time
 import uuid
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -73,9 +73,10 @@ class Outbox:
     def finish_idle(self, seconds: float) -> None:
         """Finish the bags that have got nothing for so long, and those that have been open for long."""
         now = time.monotonic()
-        for link, bag in list(self._bags.items()):
-            if now - bag.written >= seconds or now - bag.opened > BAG_SECONDS:
-                self._finish(link)
+        with ExitStack() as finishing:  # one bag's failure must not leave the others unfinished
+            for link, bag in self._bags.items():
+                if now - bag.written >= seconds or now - bag.opened > BAG_SECONDS:
+                    finishing.callback(self._finish, link)
 
     def _finish(self, link: str) -> None:
         self._bags.pop(link).recorder.close()

@@ -12,8 +12,11 @@ writers need neither locks nor conditional writes, which many object stores lack
 
 import hashlib
 import json
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -71,29 +74,46 @@ class Store:
         if not url.strip():
             raise InputError("the store's URL is empty: give a folder, or a URL such as s3://bucket/fleet")
         fsspec = require("fsspec", "fleet")
-        if url.startswith("s3://"):
+        protocols = re.findall(r"(\w+)(?:::|://)", url)  # fsspec chains them with ::
+        if {"s3", "s3a"} & set(protocols):
             require("s3fs", "fleet")
-        self.name = scrubbed(url)
+            # Else, without keys, botocore asks the cloud's metadata address for some, on any machine.
+            os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+        self._url, self.name = url, scrubbed(url)
         with self._reaching():
-            self._files, root = fsspec.core.url_to_fs(url, use_listings_cache=False, skip_instance_cache=True)
-        self._root = root.rstrip("/")
-        self.folder = Path(root) if "local" in self._files.protocol else None
+            for protocol in protocols:
+                fsspec.get_filesystem_class(protocol)  # a mistyped one is better told now
+            self.folder = Path(self._connection[1]) if set(protocols) <= {"file", "local"} else None
         self.identity = str(self.folder or url.rstrip("/"))
 
-    def check(self) -> "Store":
+    @cached_property
+    def _connection(self) -> tuple[Any, str]:
+        """The file system and the store's path in it. Some, such as SFTP, connect as they are made."""
+        return require("fsspec", "fleet").core.url_to_fs(self._url, skip_instance_cache=True)
+
+    @property
+    def _files(self) -> Any:
+        files = self._connection[0]
+        files.invalidate_cache()  # others write to the store too
+        return files
+
+    def check(self, way_out: str = "check the URL, or publish or upload to it") -> "Store":
         """Make sure that it is a store of a format that this release reads."""
         if (marker := self.read(MARKER, _MARKER_BYTES)) is None:
-            raise StoreError(f"there is no store at {self.name}: check the URL, or publish or upload to it")
+            raise StoreError(f"there is no store at {self.name}: {way_out}")
         check_format(parsed(marker, f"{self.name}/{MARKER}"), f"the store {self.name}")
         return self
 
     def create(self) -> "Store":
-        """Begin a store, unless there is one."""
+        """Begin a store, unless there is one. The write makes its folders, but never a bucket."""
         if not self.size(MARKER):
-            with self._reaching(), suppress(FileExistsError, PermissionError):  # the write will tell
-                self._files.makedirs(self._root, exist_ok=True)
             self.write(MARKER, json.dumps({"format": STORE_FORMAT}).encode())
         return self.check()
+
+    def check_outside(self, output: Path) -> None:
+        """A model that is written over one of the store's own files would break every vehicle's update."""
+        if self.folder and output.exists() and self.folder.resolve() / "models" in output.resolve().parents:
+            raise InputError(f"{output} belongs to the store: choose another name")
 
     def size(self, name: str) -> int | None:
         with self._reaching(), suppress(FileNotFoundError):
@@ -135,13 +155,14 @@ class Store:
             self._files.rm_file(self._path(name))
 
     def _path(self, name: str) -> str:
-        return f"{self._root}/{name}"
+        return f"{self._connection[1].rstrip('/')}/{name}"
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # each file system has errors of its own
+            self.__dict__.pop("_connection", None)  # the next use connects afresh
             cause = scrubbed(str(error) or type(error).__name__).rstrip(".")
             raise StoreError(
                 f"the store {self.name} cannot be used ({cause}): check the URL, the connection and the "

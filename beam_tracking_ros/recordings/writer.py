@@ -1,7 +1,10 @@
 """Writing rosbag2: whole datasets, and live recordings that survive a cut."""
 
+import logging
+import os
 import shutil
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,12 +16,22 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, W
 from rosbags.rosbag2.storage_mcap import McapWriter
 
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.common.outputs import check_writable, whole_output
+from beam_tracking_ros.common.outputs import (
+    BAG,
+    METADATA,
+    bag_lock,
+    check_only_a_bag,
+    check_writable,
+    move_into_place,
+    whole_output,
+)
 from beam_tracking_ros.recordings.codecs import encode
 from beam_tracking_ros.recordings.codecs.cdr import TYPES
 from beam_tracking_ros.recordings.topics import LATCHED_TOPICS, is_named
 from beam_tracking_ros.sensing.readings import DriveNumber, Reading, Stamped
 from beam_tracking_ros.sensing.site import Site
+
+logger = logging.getLogger(__name__)
 
 # MCAP compresses its own chunks; sqlite3 leaves it to rosbag2.
 STORAGES = {
@@ -70,7 +83,7 @@ class BagWriter:
             raise InputError(f"unknown storage '{storage}': choose {' or '.join(STORAGES)}")
         if storage == "sqlite3" and set(str(path)) & set("?#%"):  # rosbags opens it as a URI
             raise InputError(f"{path}: the path of a sqlite3 bag cannot hold ?, # or %: choose another name")
-        check_writable(self.path, overwrite)
+        check_writable(self.path, overwrite, BAG)
         self._options = (storage, overwrite, compress)
         self._unstamped: list[tuple[str, str, bytes]] = []
         self._last_time = 0
@@ -80,7 +93,10 @@ class BagWriter:
     def _writing(self) -> Iterator[None]:
         storage, overwrite, compress = self._options
         try:
-            with whole_output(self.path, overwrite) as draft, _Rosbag(draft, storage, compress) as self._bag:
+            with (
+                whole_output(self.path, overwrite, BAG) as draft,
+                _Rosbag(draft, storage, compress) as self._bag,
+            ):
                 yield
                 self._write_unstamped(self._last_time + (len(self._unstamped) + 1) * _LEAD_NS)
         except sqlite3.Error as error:  # such as a full disk
@@ -119,19 +135,22 @@ class LiveRecorder:
     """Records to MCAP in place, from any thread. As in rosbag2, metadata.yaml marks a finished recording.
 
     When the disk is full, one call raises OSError; later messages are dropped and the file stays readable.
+    With `overwrite`, an old bag stays until `replace_old_bag`, and the recording grows in a folder beside it.
     """
 
     def __init__(self, path: str | Path, overwrite: bool = False) -> None:
         self.path = Path(path)
-        held = [file.name for file in self.path.iterdir()] if self.path.is_dir() else []
-        unfinished = held == [f"{self.path.name}.mcap"]
-        if not (overwrite and unfinished):
-            check_writable(self.path, overwrite)
-        if self.path.is_dir() and not self.path.is_symlink():
-            shutil.rmtree(self.path)
-        self.path.unlink(missing_ok=True)
-        self._bag = _Rosbag(self.path, "mcap", compress=True)
-        self._bag.open()
+        check_writable(self.path, overwrite, BAG)
+        self._beside: Path | None = None  # that folder
+        with ExitStack() as self._bag_locks:
+            if os.path.lexists(self.path):
+                if self.path.is_dir():
+                    self._bag_locks.enter_context(bag_lock(self.path))
+                self._beside = Path(tempfile.mkdtemp(prefix=f"{self.path.name}.new-", dir=self.path.parent))
+            self._bag = _Rosbag((self._beside or self.path.parent) / self.path.name, "mcap", compress=True)
+            self._bag.open()
+            self._bag_locks.enter_context(bag_lock(self._bag.path))
+            self._bag_locks = self._bag_locks.pop_all()
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._failure: OSError | None = None
@@ -159,6 +178,16 @@ class LiveRecorder:
         while not self._closing.wait(_FLUSH_SECONDS):
             self.flush()
 
+    def replace_old_bag(self) -> None:
+        with self._lock:
+            if (beside := self._beside) is None:
+                return
+            if self.path.is_dir():
+                check_only_a_bag(self.path)
+            move_into_place(self._bag.path, self.path)  # the open file goes with its folder
+            self._bag.path, self._bag.metapath, self._beside = self.path, self.path / METADATA, None
+        shutil.rmtree(beside)
+
     def flush(self) -> None:
         with self._guarded():
             if self._bag.storage and self._unflushed:
@@ -178,9 +207,14 @@ class LiveRecorder:
     def close(self) -> None:
         self._closing.set()
         self._flusher.join()
-        with self._guarded():
+        with self._bag_locks, self._guarded():
             if self._bag.storage:
                 self._bag.close()
+        if self._beside and any(self._bag.counts.values()):
+            logger.warning("%s was not replaced: the new recording is %s", self.path, self._bag.path)
+        elif self._beside:
+            shutil.rmtree(self._beside)
+        self._beside = None
         self._raise_failure()
 
     def __enter__(self) -> "LiveRecorder":

@@ -44,7 +44,7 @@ def s3_server(tmp_path_factory):
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop("there is no S3 server: run scripts/install_s3_server.sh")
     folder = tmp_path_factory.mktemp("s3")
-    (folder / "buckets").mkdir()
+    (folder / "buckets" / "fleet").mkdir(parents=True)
     command = [RCLONE, "serve", "s3", folder / "buckets", "--addr", "127.0.0.1:0"]  # it picks a free port
     command += ["--auth-key", f"{ACCESS_KEY},{SECRET_KEY}", "--config", "", "--cache-dir", folder / "cache"]
     with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:

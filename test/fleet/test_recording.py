@@ -11,7 +11,8 @@ from beam_tracking_ros.api import fleet
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.fleet import outbox
-from beam_tracking_ros.nodes.fusion import labelled_recording
+from beam_tracking_ros.fleet.store import Store
+from beam_tracking_ros.nodes.fusion import writer_thread
 from beam_tracking_ros.nodes.fusion.labelled_recording import LabelledRecorder
 from beam_tracking_ros.nodes.ros.cues import Mark
 from beam_tracking_ros.nodes.ros.handover import Delivery
@@ -61,7 +62,7 @@ def test_without_probing_a_bare_label_is_enough_and_no_report_is_no_bag(tmp_path
 
 def test_a_replay_in_lockstep_waits_for_a_slow_disk(tmp_path, monkeypatch):
     write = outbox.Outbox.write
-    monkeypatch.setattr(labelled_recording, "QUEUED_FRAMES", 1)
+    monkeypatch.setattr(writer_thread, "QUEUED_JOBS", 1)
     monkeypatch.setattr(outbox.Outbox, "write", lambda *entry: (time.sleep(0.005), write(*entry)))
     readings = [reading for frame in street_drive(0, frames=30) for reading in frame]
     (drive,) = record(tmp_path / "outbox", readings, probing=False, first=[Mark(rate=0, number=0)])
@@ -89,6 +90,7 @@ def test_a_full_folder_takes_no_more_and_loses_nothing_until_an_upload_makes_roo
     assert 0.7 * limit < sum(file.stat().st_size for file in folder.glob("*/*")) <= limit
     assert sum(len(drive) for bag in folder.iterdir() for drive in read_drives(bag)) == written
 
+    Store(folder_store).create()
     fleet.upload(folder, folder_store, delete=True)
     write_one()
     box.finish_idle(0)

@@ -35,7 +35,7 @@ def test_a_kill_at_any_write_loses_nothing_and_the_next_upload_sends_the_rest(st
     content, resent = files_of(bag), []
     for step in itertools.count():
         shutil.copytree(bags[0], bag, dirs_exist_ok=True)
-        fresh = f"{store}/{step}"
+        Store(fresh := f"{store}/{step}").create()
         killed = killed_at(step, fleet.upload, bag, fresh, delete=True)
         if not bag.exists() or files_of(bag) != content:
             assert Files(fresh).bags() == [content]
@@ -45,6 +45,66 @@ def test_a_kill_at_any_write_loses_nothing_and_the_next_upload_sends_the_rest(st
         if not killed:
             break
     assert resent == sorted(resent, reverse=True) and len(set(resent)) == 5
+
+
+def test_delete_makes_no_store(store, bag):
+    content = files_of(bag)
+    with pytest.raises(InputError, match="--delete makes no store"):
+        fleet.upload(bag, store, delete=True)
+    files = Files(store)
+    assert files_of(bag) == content and not files.system.exists(files.root)
+
+
+def test_a_mistyped_bucket_is_not_created(s3_store, bag, monkeypatch):
+    import s3fs
+
+    calls, call = [], s3fs.S3FileSystem._call_s3
+
+    async def noting(self, method, *arguments, **options):
+        calls.append(method)
+        if method == "put_object":  # as AWS answers; the server of these tests would make the bucket itself
+            raise FileNotFoundError("The specified bucket does not exist")
+        return await call(self, method, *arguments, **options)
+
+    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", noting)
+    with pytest.raises(InputError, match="bucket does not exist"):
+        fleet.upload(bag, "s3://mistyped/fleet")
+    assert "put_object" in calls and "create_bucket" not in calls
+
+
+@pytest.mark.parametrize(("chosen", "disabled"), [(None, True), ("false", False)])
+def test_s3_may_ask_the_metadata_service_for_keys_only_if_the_user_says_so(monkeypatch, chosen, disabled):
+    from botocore.utils import IMDSFetcher
+
+    monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
+    if chosen:
+        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", chosen)
+    Store("s3://fleet/store")  # neither this nor the fetcher connects until it is used
+    assert IMDSFetcher()._disabled is disabled
+
+
+def test_a_file_system_like_sftp_gets_no_foreign_option_and_connects_late_and_again(bag):
+    import fsspec
+    from fsspec.implementations.memory import MemoryFileSystem
+
+    connections = []
+
+    class Connecting(MemoryFileSystem):
+        protocol, store, pseudo_dirs = "connecting", {}, [""]
+
+        def __init__(self):  # as paramiko, it refuses options that it does not know
+            super().__init__()
+            connections.append(self)
+
+    fsspec.register_implementation("connecting", Connecting, clobber=True)
+    store = Store("connecting://fleet")
+    assert not connections
+    store.create()
+    connections[0].info = lambda path: 1 / 0  # the connection breaks
+    with pytest.raises(InputError, match="cannot be used"):
+        store.check()
+    store.check()
+    assert len(connections) == 2
 
 
 def test_a_damaged_copy_is_repaired_before_the_bag_is_deleted(store, bag):
@@ -67,6 +127,7 @@ def test_a_store_that_garbles_what_it_gets_costs_no_bag(folder_store, bag, monke
 
 
 def test_an_unfinished_bag_waits_until_it_is_quiet_and_is_never_deleted(folder_store, bag):
+    Store(folder_store).create()
     (bag / "metadata.yaml").unlink()
     next(bag.iterdir()).touch()  # the copy is as old as the test run
     assert "still being recorded" in fleet.upload(bag.parent, folder_store, delete=True)[0].outcome
@@ -78,6 +139,7 @@ def test_an_unfinished_bag_waits_until_it_is_quiet_and_is_never_deleted(folder_s
 
 def test_only_bags_are_sent_and_a_bad_one_fails_alone(folder_store, bag):
     content = files_of(bag)
+    Store(folder_store).create()
     (bag / "notes.txt").write_text("private")
     (bag.parent / "broken.db3").write_text("no bag")
     broken, whole = fleet.upload(bag.parent, folder_store, delete=True)

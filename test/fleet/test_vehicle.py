@@ -10,6 +10,7 @@ from synthetic import GRID
 
 from beam_tracking_ros.api import fleet
 from beam_tracking_ros.drives.drives import read_drives
+from beam_tracking_ros.fleet.store import Store
 
 pytest.importorskip("rclpy", reason="the nodes need the 'ros' extra or a ROS installation")
 
@@ -46,6 +47,7 @@ def test_two_vehicles_upload_the_cloud_trains_and_a_running_tracker_gets_better(
     fleet.publish(weak_model, store, key)
     start(rig, store, public_key, "none")
     for number, outbox in enumerate(outboxes):
+        Store(store).create()
         fleet.upload(own := shutil.copytree(outbox, tmp_path / f"vehicle{number}"), store, delete=True)
         assert not list(own.iterdir())
     vehicle = Vehicle(rig)

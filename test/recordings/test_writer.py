@@ -102,9 +102,54 @@ os.kill(os.getpid(), signal.SIGKILL)
         LiveRecorder(tmp_path / "bag")
     with LiveRecorder(tmp_path / "bag", overwrite=True) as recorder:
         recorder.write_raw(*encode(FIX), FIX.stamp)
+        recorder.replace_old_bag()
         recorder.flush()
     with (tmp_path / "bag/bag.mcap").open("rb") as file:
         assert [channel.topic for _, channel, _ in make_reader(file).iter_messages()] == ["/gnss/fix"]
+
+
+def test_a_recording_in_progress_is_never_replaced(tmp_path):
+    with LiveRecorder(tmp_path / "bag") as first:
+        for second in (LiveRecorder, BagWriter):
+            with pytest.raises(InputError, match="being recorded"):
+                second(tmp_path / "bag", overwrite=True)
+        first.write_raw(*encode(FIX), FIX.stamp)
+    assert stamps(tmp_path / "bag") == [FIX.stamp]
+
+
+def test_a_recorder_keeps_the_old_bag_until_it_is_told_and_loses_neither(tmp_path):
+    bag = tmp_path / "bag"
+    with BagWriter(bag) as writer:
+        writer.write(FIX)
+    LiveRecorder(bag, overwrite=True).close()
+    assert list(tmp_path.iterdir()) == [bag]
+    with LiveRecorder(bag, overwrite=True) as recorder:
+        recorder.write_raw(*encode(Fix(1, 1.0, 1.0, 1.0)), 1)
+    (beside,) = tmp_path.glob("bag.new-*/bag")
+    assert (stamps(bag), stamps(beside)) == ([FIX.stamp], [1])
+
+    with LiveRecorder(bag, overwrite=True) as recorder:
+        recorder.write_raw(*encode(Fix(2, 1.0, 1.0, 1.0)), 2)
+        recorder.replace_old_bag()
+        recorder.write_raw(*encode(Fix(3, 1.0, 1.0, 1.0)), 3)
+    assert (stamps(bag), (bag / "metadata.yaml").exists()) == ([2, 3], True)
+    assert set(tmp_path.iterdir()) == {bag, beside.parent}
+
+
+@pytest.mark.parametrize("listed", [False, True])
+@pytest.mark.parametrize("rest", [b"", bytes(3), bytes(4096), b"\x89MC" + bytes(4096)])
+@pytest.mark.parametrize("suffix", ["mcap", "db3"])
+def test_a_part_that_a_power_cut_left_blank_costs_only_itself(tmp_path, caplog, suffix, rest, listed):
+    with BagWriter(bag := tmp_path / "day", {"db3": "sqlite3"}.get(suffix, suffix)) as writer:
+        writer.write(FIX)
+    parts = [f"day_{number}.{suffix}" for number in range(2)]
+    (bag / f"day.{suffix}").rename(bag / parts[0])
+    (bag / parts[1]).write_bytes(rest)
+    (bag / "metadata.yaml").unlink()
+    if listed:
+        (bag / "metadata.yaml").write_text(f"rosbag2_bagfile_information: {{relative_file_paths: {parts}}}")
+    assert stamps(bag) == [FIX.stamp]
+    assert f"{parts[1]} is cut off" in caplog.text
 
 
 def test_a_recorder_reports_a_full_disk_once_and_keeps_what_fitted(tmp_path):

@@ -9,7 +9,7 @@ from beam_tracking_ros.api.options import Bags, PathLike, as_model, bag_paths
 from beam_tracking_ros.common.defaults import DEFAULT_CHANNEL
 from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_MODEL_BYTES
-from beam_tracking_ros.common.outputs import whole_output
+from beam_tracking_ros.common.outputs import MODEL, check_writable, whole_output
 from beam_tracking_ros.fleet.bags import Upload, find_bags, stored_bags, upload_bag
 from beam_tracking_ros.fleet.channels import Channel, runnable
 from beam_tracking_ros.fleet.edge import Edge
@@ -19,6 +19,8 @@ from beam_tracking_ros.fleet.store import Store, StoreError
 from beam_tracking_ros.tracking.model.file import ModelFile
 
 __all__ = ["keygen", "publish", "pull", "rollback", "status", "train", "upload", "uploads"]
+
+_FIRST_UPLOAD = "check the URL and the mount; --delete makes no store, so begin a new one without it"
 
 
 def keygen(key: PathLike) -> Path:
@@ -55,8 +57,8 @@ def pull(
 ) -> Pointer:
     """Write the version in force to `out`. Without `overwrite` it replaces only a version of this channel."""
     out, edge = Path(out).expanduser(), Edge(store, public_key, channel, cache)
-    if out.is_dir():
-        raise InputError(f"{out} is a folder: name the model file to write")
+    edge.channel.store.check_outside(out)
+    check_writable(out, True, MODEL, [public_key])
     if (name := edge.newest_name()) is None:
         raise InputError(
             f"the channel '{channel}' of {edge.channel.store.name} is empty: publish to it first"
@@ -100,7 +102,8 @@ def upload(bags: Bags, store: PathLike, *, delete: bool = False) -> list[Upload]
 def uploads(bags: Bags, store: PathLike, *, delete: bool = False) -> Iterator[Upload]:
     """`upload`, one bag at a time. A bad bag fails alone."""
     found = find_bags(bag_paths(bags))
-    opened = Store(store).create()
+    # A store made on the spot may be a mistyped one, or the bare mount point of a disk that is not there.
+    opened = Store(store).check(_FIRST_UPLOAD) if delete else Store(store).create()
     for bag in found:
         try:
             yield upload_bag(opened, bag, delete)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from beam_tracking_ros.api.options import PathLike, as_policy, as_topics
+from beam_tracking_ros.api.options import PathLike, as_policy, as_topics, files_read
 from beam_tracking_ros.api.training import training_settings
 from beam_tracking_ros.common.defaults import DEFAULT_CHANNEL
 from beam_tracking_ros.common.errors import InputError, require
-from beam_tracking_ros.common.outputs import check_writable, whole_output
+from beam_tracking_ros.common.outputs import MODEL, check_writable, whole_output
 from beam_tracking_ros.common.yaml_files import read_yaml
 from beam_tracking_ros.fleet.bags import stored_bags
 from beam_tracking_ros.fleet.channels import Channel, runnable
@@ -67,9 +67,10 @@ def train(
         raise InputError("adaptive trades loss against probes, so it cannot rank models: use best or probe:K")
     if not 0 <= tolerance < math.inf:
         raise InputError(f"the tolerance is {tolerance}: give 0 or more")
-    if out is not None:
-        check_writable(Path(out), overwrite)
     opened = Store(store).check()
+    if out is not None:
+        opened.check_outside(Path(out))
+        check_writable(Path(out), overwrite, MODEL, files_read(key, config, site=site))
     require("torch", "train")
     from beam_tracking_ros.learning.data.store import read_store
     from beam_tracking_ros.learning.training import train_model

@@ -88,11 +88,12 @@ def evaluate(
     """Score models beside the baselines, on drives that they did not learn from."""
     from beam_tracking_ros import api
     from beam_tracking_ros.api.evaluation import check_plot_name
+    from beam_tracking_ros.api.options import files_read
     from beam_tracking_ros.cli.tables import print_results
-    from beam_tracking_ros.common.outputs import check_writable, whole_output
+    from beam_tracking_ros.common.outputs import PLOT, REPORT, SCORES, check_outputs, whole_output
 
-    for path in filter(None, (json_file, report, plot)):
-        check_writable(path, overwrite)
+    outputs = [(path, kind) for path, kind in ((json_file, SCORES), (report, REPORT), (plot, PLOT)) if path]
+    check_outputs(outputs, overwrite, files_read(*bags, models=model or [DEFAULT_MODEL], site=params))
     if plot:
         check_plot_name(plot)
     policy = _settings(

@@ -5,11 +5,11 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from beam_tracking_ros.api.options import PathLike, as_topics
+from beam_tracking_ros.api.options import PathLike, as_topics, files_read
 from beam_tracking_ros.api.training import training_settings
 from beam_tracking_ros.common.defaults import FEW_SHOT_PARTS
 from beam_tracking_ros.common.errors import InputError, require
-from beam_tracking_ros.common.outputs import check_writable, whole_output
+from beam_tracking_ros.common.outputs import PLOT, SCORES, check_outputs, whole_output
 from beam_tracking_ros.common.yaml_files import read_yaml
 from beam_tracking_ros.drives.drives import Drive, read_drives
 from beam_tracking_ros.experiments.few_shot.report import Results, plot_all
@@ -41,7 +41,8 @@ def run(
     if unknown := set(parts) - set(FEW_SHOT_PARTS):
         raise InputError(f"there is no part '{min(unknown)}': choose from {', '.join(FEW_SHOT_PARTS)}")
     summary = Path(out) / "few-shot.json"
-    check_writable(summary, overwrite)
+    plots = [(plot, PLOT) for plot in Path(out).glob("few-shot-*.png")]
+    check_outputs([(summary, SCORES), *plots], overwrite, files_read(*bags, config, site=site))
     settings = training_settings(config, site=site, seed=seed, steps=steps, preset="few-shot")
     paper = settings
     if not (config and "paper_few_shot" in (read_yaml(Path(config)) or {})):

@@ -1,27 +1,22 @@
 """Records only the frames that the radio labelled, as bags that `fleet upload` sends, in bounded space."""
 
-import queue
-import threading
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.drives.labelling import Labeller, is_sweep
 from beam_tracking_ros.fleet.outbox import Outbox
+from beam_tracking_ros.nodes.fusion.writer_thread import WriterThread
 from beam_tracking_ros.nodes.ros.cues import Mark
 from beam_tracking_ros.nodes.ros.handover import Delivery
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.readings import Reading, Report, StaticTransforms, Transform
 from beam_tracking_ros.tracking.link import KEPT_FRAMES
 
-QUEUED_FRAMES = 64
 IDLE_SECONDS = 30.0  # after which a bag is finished, so that it can be sent
-
-_Entry = tuple[str, Frame, Report, StaticTransforms]  # what `Outbox.write` takes
 
 
 class LabelledRecorder:
@@ -32,14 +27,11 @@ class LabelledRecorder:
         self._probing = probing
         self._links: dict[str, Labeller[Frame]] = defaultdict(lambda: Labeller(KEPT_FRAMES))
         self._transforms: dict[str, Transform] = {}
-        self._queue: queue.Queue[_Entry | None] = queue.Queue(QUEUED_FRAMES)
         self._may_wait = False  # a live forecast must not wait for the disk, but a replay in lockstep can
-        self._problem: str | None = None
-        self._writer = threading.Thread(target=self._write_queued, name="labelled recording", daemon=True)
-        self._writer.start()
+        self._writer = WriterThread("labelled recording", partial(self._outbox.finish_idle, IDLE_SECONDS))
 
-    def take_problem(self) -> str | None:
-        problem, self._problem = self._problem, None
+    def take_problem(self) -> Exception | None:
+        problem, self._writer.failure = self._writer.failure, None
         return problem
 
     def note(self, reading: Reading) -> None:
@@ -63,27 +55,13 @@ class LabelledRecorder:
         self._may_wait = True
         for link, labeller in self._links.items():
             self._record(link, labeller.end_drive())
-        self._queue.put(None)
-        self._writer.join()
+        self._writer.close(partial(self._outbox.finish_idle, 0))
 
     def _record(self, link: str, labelled: list[tuple[Frame, np.ndarray]]) -> None:
         for frame, powers in labelled:
             if is_sweep(powers) if self._probing else np.isfinite(powers).any():
                 transforms = StaticTransforms(tuple(self._transforms.values()))
-                try:
-                    self._queue.put((link, frame, Report(frame.stamp, powers), transforms), self._may_wait)
-                except queue.Full:
-                    self._problem = f"{self._outbox.folder}: the disk is too slow for all labelled frames"
-
-    def _write_queued(self) -> None:
-        closing = False
-        while not closing:
-            try:
-                with suppress(queue.Empty):
-                    if (entry := self._queue.get(timeout=1.0)) is None:
-                        closing = True
-                    else:
-                        self._outbox.write(*entry)
-                self._outbox.finish_idle(0 if closing else IDLE_SECONDS)
-            except (InputError, OSError) as error:
-                self._problem = str(error)
+                job = partial(self._outbox.write, link, frame, Report(frame.stamp, powers), transforms)
+                if not self._writer.submit(job, self._may_wait):
+                    slow = f"{self._outbox.folder}: the disk is too slow for all labelled frames"
+                    self._writer.failure = OSError(slow)

@@ -1,6 +1,7 @@
 """The fusion node: sensor messages in, one frame a step out."""
 
 import time
+from contextlib import ExitStack
 from functools import partial
 
 from beam_tracking_ros.common.errors import InputError
@@ -54,18 +55,23 @@ class FusionNode(BaseNode):
         self._inputs = Subscriptions(self, self._on_arrivals)
         self._finder = self._listen()
         self._status = FusionStatus(self, self._inputs, self._intake)
+        self._finishing = False
         self._alarm = Alarm(self, self._close_waiting_frames)
-        self._recorder = None  # optional parts are imported only when asked for, for a quick start
-        if settings.record:
-            from beam_tracking_ros.nodes.fusion.recording import Recorder
-
-            self._recorder = Recorder(settings.record, settings.overwrite, self._intake.overrides)
-        self._labelled = None
+        self._labelled = None  # optional parts are imported only when asked for, for a quick start
         if settings.record_labelled:
             from beam_tracking_ros.nodes.fusion.labelled_recording import LabelledRecorder
 
             limit = int(settings.record_limit * 1e6)
             self._labelled = LabelledRecorder(settings.record_labelled, limit, settings.policy.probing)
+        self._recorder = None  # it comes last, so that a start that fails leaves no empty bag
+        if settings.record:
+            from beam_tracking_ros.nodes.fusion.recording import Recorder
+            from beam_tracking_ros.nodes.process.graph import check_recording
+
+            check_recording(settings)
+            self._recorder = Recorder(
+                settings.record, settings.overwrite, self._intake.overrides, bool(tracker)
+            )
         self.every(REFRESH_PERIOD, self._refresh)
         Diagnostics(self, self._status)
 
@@ -75,14 +81,14 @@ class FusionNode(BaseNode):
         self._intake.set_fallback(card.site)
 
     def finish(self) -> None:
-        if self._labelled:
-            self._inputs.drain()
-            self._labelled.close()
-        if self._recorder:
-            try:
+        """The main bag is closed first: a launcher may kill us before every link's labelled bag is."""
+        with ExitStack() as closing:
+            for recorder in (self._labelled, self._recorder):
+                if recorder:
+                    closing.callback(recorder.close)
+            if self._labelled or self._recorder:
+                self._finishing = True
                 self._inputs.drain()
-            finally:
-                self._recorder.close()
 
     def _listen(self) -> LinkFinder | None:
         settings = self.settings
@@ -141,6 +147,8 @@ class FusionNode(BaseNode):
     def _hand_over(self, deliveries: list[Delivery]) -> None:
         if self._labelled:  # before any frame is skipped, or its report would label a neighbour
             self._labelled.add(deliveries)
+        if self._finishing:  # forecasts for a backlog would only hold up the recorders
+            return
         if not self._follower.lockstep:
             oldest = time.time_ns() - int(self.settings.max_delay * SECOND)
             deliveries = newest_wins(deliveries, oldest, self._status.skipped)

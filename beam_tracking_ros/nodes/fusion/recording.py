@@ -1,34 +1,41 @@
 """Records what the fusion node took in, in the order that it used, and the results."""
 
-import queue
-import threading
+from functools import partial
 from pathlib import Path
 
+from beam_tracking_ros.nodes.fusion.writer_thread import WriterThread
+from beam_tracking_ros.nodes.ros.messages import RESULT_TYPES
 from beam_tracking_ros.recordings.codecs import encode
 from beam_tracking_ros.recordings.writer import LiveRecorder
 from beam_tracking_ros.sensing.site import Site
 
-QUEUED_MESSAGES = 64
-
 
 class Recorder:
-    """Compresses and writes in a thread of its own, so that a forecast does not wait for the disk."""
+    """An old bag is replaced only once the whole graph is known to run, so a start that fails loses nothing.
 
-    def __init__(self, path: str, overwrite: bool, overrides: Site) -> None:
+    With the tracker in this process, any message shows that. With it elsewhere, only a result does.
+    """
+
+    def __init__(self, path: str, overwrite: bool, overrides: Site, tracker_here: bool) -> None:
         self._bag = LiveRecorder(Path(path).expanduser(), overwrite)
-        self._overrides = overrides
+        self._overrides, self._tracker_here = overrides, tracker_here
         self._site_pending = overrides != Site()
-        self._queue: queue.Queue[tuple[str, str, bytes, int] | None] = queue.Queue(QUEUED_MESSAGES)
-        self.failure: OSError | None = None
+        self._graph_runs = False
         self.time = 0  # the latest of any message, ns
-        self._writer = threading.Thread(target=self._write_queued, name="recording", daemon=True)
-        self._writer.start()
+        self._writer = WriterThread("recording")
+
+    @property
+    def failure(self) -> Exception | None:
+        return self._writer.failure
 
     def write(self, link: str, topic: str, msgtype: str, raw: bytes, time: int) -> None:
         if self._site_pending:
             self.write_site("", Site(), time)
+        if not self._graph_runs and (self._tracker_here or topic in RESULT_TYPES):
+            self._graph_runs = True
+            self._writer.submit(self._bag.replace_old_bag)
         self.time = max(self.time, time)
-        self._queue.put((f"{link}/{topic}", msgtype, raw, time))
+        self._writer.submit(partial(self._bag.write_raw, f"{link}/{topic}", msgtype, raw, time))
 
     def write_site(self, link: str, announced: Site, time: int) -> None:
         """The `site.*` parameters go into the bag's `site`, so that it can be trained on as it is."""
@@ -36,15 +43,6 @@ class Recorder:
         self.write(link, *encode(self._overrides.over(announced)), time)
 
     def close(self) -> None:
-        self._queue.put(None)
-        self._writer.join()
-        self._bag.close()
+        self._writer.close(self._bag.close)
         if self.failure:
             raise self.failure
-
-    def _write_queued(self) -> None:
-        while (message := self._queue.get()) is not None:
-            try:
-                self._bag.write_raw(*message)
-            except OSError as error:
-                self.failure = error

@@ -12,12 +12,13 @@ from statistics import mode
 from typing import Any, NamedTuple
 
 from beam_tracking_ros.common.errors import InputError, require
-from beam_tracking_ros.common.outputs import check_writable
-from beam_tracking_ros.nodes.ros.parameters import Parameters, flattened, parameters_from
+from beam_tracking_ros.common.outputs import BAG, check_writable
+from beam_tracking_ros.fleet.edge import Edge
+from beam_tracking_ros.nodes.ros.parameters import PATHS, Parameters, flattened, parameters_from
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.model.model import Model, load_model
+from beam_tracking_ros.tracking.model.model import SHIPPED, Model, load_model
 
 RVIZ_CONFIG = "tracker.rviz"
 FIRST_MESSAGES = 20  # of `site` and `radio/powers`, looked at for the size of the codebook
@@ -47,8 +48,7 @@ def plan(
     if rviz and settings.bag and not settings.record and not {"loop", "passes"} & settings.model_fields_set:
         given = {**given, "loop": True}  # else RViz would close with the bag, perhaps before it has drawn
         settings = parameters_from(given)
-    if settings.bag or split:
-        _check_inputs(settings)
+    _check_inputs(settings)
     values = dict(flattened(settings.model_dump(mode="json")))
     named = [name for name, _ in flattened(given)]
     shared = [word for remap in remaps for word in ("-r", remap)]
@@ -64,15 +64,30 @@ def plan(
     return processes
 
 
+def files_named(settings: Parameters) -> list[Path]:
+    """What these parameters have the nodes read."""
+    names = [getattr(settings, name) for name in (*PATHS, "params", "supports_file")]
+    bags = [settings.bag_path] if settings.bag else []
+    return [*(Path(name).expanduser() for name in names if name), SHIPPED / f"{settings.model}.beam", *bags]
+
+
+def check_recording(settings: Parameters) -> None:
+    if settings.record:
+        check_writable(Path(settings.record).expanduser(), settings.overwrite, BAG, files_named(settings))
+
+
 def _as_yaml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
 def _check_inputs(settings: Parameters) -> None:
     model = load_model(settings.model, settings.device)
-    model.codebook_at(settings.full_site())
-    if settings.record and not settings.overwrite:
-        check_writable(Path(settings.record).expanduser(), overwrite=False)
+    site = settings.full_site()  # reads the codebook file
+    if settings.store:  # the nodes may start from a cached model, so this one need not fit
+        Edge(settings.store, settings.public_key, settings.channel, settings.cache or None)  # reads the key
+    else:
+        model.codebook_at(site)
+    check_recording(settings)
     if settings.bag:
         _check_bag(settings, model)
 
@@ -83,8 +98,6 @@ def _check_bag(settings: Parameters, model: Model) -> None:
     if settings.links:
         raise InputError("`bag` replays one link: play a bag of several with `ros2 bag play`")
     path = settings.bag_path
-    if settings.record and path.resolve().is_relative_to(Path(settings.record).expanduser().resolve()):
-        raise InputError(f"{path} cannot be replayed and recorded at once: choose another name to record to")
     with Bag(path, settings.topics) as bag:
         first = [reading for reading, _ in islice(bag.readings((topics.SITE, topics.POWERS)), FIRST_MESSAGES)]
     site = settings.full_site().over(next((each for each in first if isinstance(each, Site)), Site()))

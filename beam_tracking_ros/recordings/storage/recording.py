@@ -6,12 +6,11 @@ import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.common.limits import MAX_MESSAGE_BYTES, MAX_UNPACKED_BYTES, MAX_YAML_BYTES
-from beam_tracking_ros.common.outputs import METADATA
-from beam_tracking_ros.common.yaml_files import read_yaml
+from beam_tracking_ros.common.limits import MAX_MESSAGE_BYTES, MAX_UNPACKED_BYTES
+from beam_tracking_ros.common.outputs import METADATA, listed_files
 from beam_tracking_ros.recordings.codecs.ros1 import ros1_to_cdr
 from beam_tracking_ros.recordings.storage.base import StorageFile, Stored, StoredTopic
 from beam_tracking_ros.recordings.storage.compression import ZSTD_MAGIC, unpack, unpacked_pieces
@@ -19,7 +18,6 @@ from beam_tracking_ros.recordings.storage.mcap_file import MCAP_MAGIC, McapFile
 from beam_tracking_ros.recordings.storage.ros1_file import ROS1_MAGIC, Ros1File
 from beam_tracking_ros.recordings.storage.sqlite_file import SQLITE_MAGIC, SqliteFile
 
-_METADATA_BYTES = 16 * MAX_YAML_BYTES  # it lists every topic of a whole vehicle, with its QoS
 _USABLE_SHARE = 0.9  # of the temporary folder's free space; others need some too
 _STORAGE_NAME = re.compile(r"([^.].*?)(?:_(\d+))?\.(mcap|db3)(\.zstd)?")
 
@@ -70,12 +68,7 @@ class Recording:
         return [self.path / name for _, name in sorted(by_number.items())]
 
     def _listed_files(self) -> list[Path]:
-        metadata = read_yaml(self.path / METADATA, _METADATA_BYTES)
-        try:
-            names = metadata["rosbag2_bagfile_information"]["relative_file_paths"]
-            files = [self.path / PureWindowsPath(name).name for name in names]
-        except (KeyError, TypeError):
-            raise InputError(f"{METADATA} lists no files") from None
+        files = listed_files(self.path)
         present = [file for file in files if file.is_file()]
         if not present:
             raise InputError(f"no file that {METADATA} lists is there")
@@ -86,8 +79,10 @@ class Recording:
         try:
             plain = self._unpacked(path) if _magic(path).startswith(ZSTD_MAGIC) else path
             magic = _magic(plain)
-            if MCAP_MAGIC.startswith(magic[: len(MCAP_MAGIC)]) and (magic or self.path.is_dir()):
-                return McapFile(plain)  # also one cut before its first bytes, as the last of a split bag
+            # A power cut can leave a part of a split bag empty, or zeros after its first few bytes.
+            written = magic[: len(MCAP_MAGIC)].rstrip(b"\0")
+            if MCAP_MAGIC.startswith(written) and (written or self.path.is_dir()):
+                return McapFile(plain)
             if magic.startswith(SQLITE_MAGIC):
                 return SqliteFile(plain)
             if magic.startswith(ROS1_MAGIC):
