@@ -9,7 +9,8 @@
     #   camera/image: /zed/left/image_raw
     # codebook_file: beams.csv  # each beam's angle; without it, neighbours are by index
     site:
-      # base_station: [33.420693, -111.929175, 356.0]  # latitude, longitude, altitude; or publish base_station/fix
+      # base_station: [33.420693, -111.929175]  # latitude, longitude; or publish base_station/fix
+      # power_unit: linear  # unless radio/powers is in dB
       # array_yaw: 1.5708  # broadside, anticlockwise from east; `train` fits it if it is left out
       array_on_vehicle: false
       ground_z: -2.0  # the road, seen from the array

@@ -8,7 +8,8 @@
     #   gnss/fix: /fix
     # codebook_file: beams.csv  # each beam's angle; without it, neighbours are by index
     site:
-      # base_station: [33.420693, -111.929175, 356.0]  # latitude, longitude, altitude; or publish base_station/fix
+      # base_station: [33.420693, -111.929175]  # latitude, longitude; or publish base_station/fix
+      # power_unit: linear  # unless radio/powers is in dB
       # array_yaw: 1.5708  # broadside, anticlockwise from east; `train` fits it if it is left out
       array_on_vehicle: false  # true if the array that you steer rides on the vehicle
       ground_z: -5.0  # the road, seen from the array

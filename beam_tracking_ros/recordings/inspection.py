@@ -18,7 +18,9 @@ from beam_tracking_ros.recordings.storage.base import StoredTopic
 from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
 from beam_tracking_ros.recordings.topic_mapping import match_topics, role_by_name, role_by_type
 from beam_tracking_ros.sensing import readings
+from beam_tracking_ros.sensing.navigation.heading import is_placeholder
 from beam_tracking_ros.sensing.navigation.poses import FrameTree
+from beam_tracking_ros.sensing.powers import PowerScale
 from beam_tracking_ros.sensing.readings import SECOND, Reading
 from beam_tracking_ros.sensing.site import Mount, Site
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
@@ -76,6 +78,9 @@ class _TopicSurvey:
         self.faults: Counter[str] = Counter()
         self.frames: set[str] = set()
         self.beam_counts: set[int] = set()
+        self.placeholders = 0
+        self.wrong_unit: str | None = None
+        self._powers = PowerScale()
         self._examples: dict[str, str] = {}
 
     def add(self, time: int, stored: bytes) -> Reading | None:
@@ -109,10 +114,16 @@ class _TopicSurvey:
             self.faults["have no fix"] += 1
         elif isinstance(reading, readings.Heading) and np.isnan(reading.yaw):
             self.faults["have no orientation"] += 1
+        elif isinstance(reading, readings.Heading) and is_placeholder(reading):
+            self.placeholders += 1
         elif isinstance(reading, readings.Report):
             self.beam_counts.add(len(reading.powers))
             if np.isnan(reading.powers).all():
                 self.faults["have no measured beam"] += 1
+            try:
+                self._powers.in_decibels(reading, None)
+            except InputError as error:
+                self.wrong_unit = str(error)
 
     @property
     def steps(self) -> np.ndarray:
@@ -130,7 +141,7 @@ class _TopicSurvey:
         steps = self.steps
         forward = steps[steps > 0]
         within_drives = forward[forward <= DRIVE_GAP]
-        if len(forward) and self.role not in (topics.DRIVE, *topics.LATCHED_TOPICS):
+        if len(forward) and self.role not in (topics.DRIVE, topics.TF, *topics.LATCHED_TOPICS):
             usual = np.median(within_drives if len(within_drives) else forward)
             facts["rate"] = round(SECOND / float(usual), 3)
             facts["gaps"] = int(np.count_nonzero(forward > _GAP_STEPS * usual))
@@ -148,6 +159,8 @@ class _TopicSurvey:
         if abs(offset := self.clock_offset or 0) > _CLOCK_TOLERANCE:
             size = f"{abs(offset) / 86_400:,.1f} days" if abs(offset) > 86_400 else f"{abs(offset):,.1f} s"
             found.append(f"its clock is {size} {'ahead of' if offset > 0 else 'behind'} the recorder's")
+        if self.placeholders and self.placeholders == len(self.times):
+            found.append("it has no orientation, only the identity: the heading comes from the GNSS track")
         if len(self.beam_counts) > 1:
             found.append(f"the reports have different lengths: {sorted(self.beam_counts)}")
         return [f"{self.channel.name}: {problem}" for problem in found]
@@ -173,6 +186,10 @@ class _Context:
 
     def problems(self, inputs: Mapping[str, _TopicSurvey]) -> list[str]:
         found = []
+        try:
+            (self.site or Site()).check_radians()
+        except InputError as error:
+            found.append(f"{topics.SITE}: {error}")
         if lidar := inputs.get(topics.LIDAR):
             found += [
                 f"{lidar.channel.name}: frame '{frame}' has no known pose: set site.mounts"
@@ -181,6 +198,8 @@ class _Context:
             ]
         if (radio := inputs.get(topics.POWERS)) is None:
             found.append(f"there is no {topics.POWERS}: the bag cannot be trained or scored on")
+        elif radio.wrong_unit and not (self.site and self.site.power_unit):
+            found.append(radio.wrong_unit)
         elif self.codebook_sizes and not radio.beam_counts <= self.codebook_sizes:
             found.append(
                 f"{radio.channel.name}: reports of {sorted(radio.beam_counts)} beams do not fit "

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from beam_tracking_ros.common.errors import InputError, fault_kind
-from beam_tracking_ros.recordings.codecs import decode
+from beam_tracking_ros.recordings.codecs import decode, encode
 from beam_tracking_ros.recordings.storage.base import StoredTopic
 from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
 from beam_tracking_ros.recordings.topic_mapping import match_topics
-from beam_tracking_ros.recordings.topics import INPUT_TOPICS, SITE
-from beam_tracking_ros.sensing.readings import Reading
+from beam_tracking_ros.recordings.topics import INPUT_TOPICS, SITE, TF
+from beam_tracking_ros.sensing.readings import Reading, StaticTransforms, Transform
 from beam_tracking_ros.sensing.site import Site
 
 logger = logging.getLogger(__name__)
@@ -31,6 +31,14 @@ class Message(NamedTuple):
     msgtype: str
     raw: bytes  # CDR
     time: int  # ns, when it was recorded
+
+
+def _changed_mounts(message: Message, known: dict[str, Transform]) -> list[Message]:
+    mounts = decode(*message[:3])
+    assert isinstance(mounts, StaticTransforms)
+    changed = {each.child: each for each in mounts.transforms if known.get(each.child) != each}
+    known.update(changed)
+    return [Message(*encode(StaticTransforms(tuple(changed.values()))), message.time)] if changed else []
 
 
 class Bag:
@@ -58,7 +66,11 @@ class Bag:
         self._log_problems()
 
     def messages(self, only: Collection[str] | None = None) -> Iterator[Message]:
-        """The inputs' messages by recorded time; equal times keep the order of writing."""
+        """The inputs' messages by recorded time; equal times keep the order of writing.
+
+        The mounts on /tf come as `tf_static`, each when it is new or has changed.
+        """
+        mounts: dict[str, Transform] = {}
         names: dict[StoredTopic, list[str]] = {}
         for name, channel in self._channels.items():
             if only is None or name in only:
@@ -66,11 +78,12 @@ class Bag:
         for channel, time, stored in self._recording.messages(names):
             for name in names[channel]:
                 try:
-                    raw = as_cdr(channel, stored)
+                    message = Message(name, channel.msgtype, as_cdr(channel, stored), time)
+                    news = _changed_mounts(message, mounts) if name == TF else [message]
                 except InputError as error:
-                    self._skip(name, f"{name}: {error}")
+                    self._skip(name, f"{name}: {str(error).removeprefix(f'{name}: ')}")
                 else:
-                    yield Message(name, channel.msgtype, raw, time)
+                    yield from news
         self._log_problems()
 
     def readings(self, only: Collection[str] | None = None) -> Iterator[tuple[Reading, int]]:

@@ -1,5 +1,6 @@
 """Which of a recording's topics is which input: the user's choice, else by name, else by type."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -44,9 +45,20 @@ def role_by_name(channel: StoredTopic) -> str | None:
     return None
 
 
+def _holds_ranges(channel: StoredTopic, encoding: str = "") -> bool:
+    """Depth is 16UC1 or 32FC1 by REP 118. Drivers that send it as mono16 say so in the topic's name."""
+    name = channel.name.lower()
+    # A depth camera's name may have "depth" in it too, so the last telling word counts.
+    words = re.findall(r"depth|disparity|range_image|(?<!to_)(?:color|rgb)|infra", name)
+    named = bool(words) and words[-1] in ("depth", "disparity", "range_image")
+    return encoding in ("16UC1", "32FC1") or (named and encoding in ("", "mono16"))
+
+
 def role_by_type(recording: Recording, channel: StoredTopic) -> str | None:
     """The input that a topic's type, and an image's encoding, make it a candidate for."""
     if is_output(channel.name):
+        return None
+    if channel.msgtype == topics.COMPRESSED_IMAGE_TYPE and _holds_ranges(channel):
         return None
     if channel.msgtype == topics.POINT_CLOUD_TYPE and "radar" in channel.name.lower():
         return topics.RADAR_POINTS
@@ -62,7 +74,8 @@ def role_by_type(recording: Recording, channel: StoredTopic) -> str | None:
             return topics.POWERS
         if layout == ("f4", 2):
             return topics.RADAR_CUBE
-        return topics.CAMERA if is_picture_encoding(image.encoding) else None
+        is_picture = is_picture_encoding(image.encoding) and not _holds_ranges(channel, image.encoding)
+        return topics.CAMERA if is_picture else None
     return None
 
 
@@ -118,7 +131,7 @@ def _candidates(recording: Recording, chosen: Mapping[str, StoredTopic]) -> list
 
     def in_rival_link(channel: StoredTopic) -> bool:
         home = next((namespace for namespace in namespaces if channel.name.startswith(namespace)), None)
-        is_shared = home == "/" and role_by_name(channel) == topics.TF_STATIC
+        is_shared = home == "/" and channel.msgtype == topics.TRANSFORMS_TYPE
         return home is not None and home not in links.values() and not is_shared
 
     return [channel for channel in free if not in_rival_link(channel)]
@@ -131,7 +144,8 @@ def _named_roles(candidates: list[StoredTopic], chosen: Collection[StoredTopic])
     return {
         channel: role
         for channel, role in roles.items()
-        if channel not in chosen and (_namespace(channel, role) in ours or role == topics.TF_STATIC)
+        if channel not in chosen
+        and (_namespace(channel, role) in ours or channel.msgtype == topics.TRANSFORMS_TYPE)
     }
 
 
@@ -147,7 +161,7 @@ def match_topics(recording: Recording, chosen: Mapping[str, str], only: Collecti
     def settle(name: str, channels: list[StoredTopic]) -> None:
         if len(channels) == 1:
             inputs[name] = channels[0]
-        elif channels:
+        elif channels and name != topics.TF:  # most bags need no mount from it
             names = sorted(channel.name for channel in channels)
             ambiguities[name] = (
                 f"several topics could be {name}: {', '.join(names)}. "

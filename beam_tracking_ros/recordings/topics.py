@@ -16,6 +16,7 @@ SITE = "site"
 VOXELS = "fusion/voxels"
 COORDINATES = "fusion/coordinates"
 TF_STATIC = "tf_static"
+TF = "tf"  # ROS 1's tf, and some drivers, repeat fixed mounts here
 
 POINT_CLOUD_TYPE = "sensor_msgs/msg/PointCloud2"
 LASER_SCAN_TYPE = "sensor_msgs/msg/LaserScan"
@@ -47,6 +48,7 @@ INPUT_TOPICS: dict[str, tuple[str, ...]] = {
     VOXELS: (IMAGE_TYPE,),
     COORDINATES: (IMAGE_TYPE,),
     TF_STATIC: (TRANSFORMS_TYPE,),
+    TF: (TRANSFORMS_TYPE,),
 }
 
 # Published once and kept for late subscribers.

@@ -8,10 +8,14 @@ from operator import attrgetter
 
 import numpy as np
 
+from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.sensing.clocks import ClockAligner
 from beam_tracking_ros.sensing.frame import Frame
+from beam_tracking_ros.sensing.navigation.heading import Compass, HeadingSources
+from beam_tracking_ros.sensing.navigation.height import on_the_road, road_level, roof_height
 from beam_tracking_ros.sensing.navigation.motion import Track, TurnRate
 from beam_tracking_ros.sensing.navigation.poses import FrameTree, pose_matrix
+from beam_tracking_ros.sensing.powers import PowerScale
 from beam_tracking_ros.sensing.readings import (
     BaseStationFix,
     DriveNumber,
@@ -26,15 +30,25 @@ from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.sensing.synchroniser import Bundle, Synchroniser
 
 PLACED_SENSORS = ("lidar", "objects", "camera", "radar")
+FLYING_HEIGHT = 15.0  # m above the array, from which a vehicle may not be on the road after all
 
 
 class Fusion:
-    """A setting comes from `overrides` (parameters), else the topics, else `fallback` (the model)."""
+    """A setting comes from `overrides` (parameters), else the topics, else `fallback` (the model).
 
-    def __init__(self, overrides: Site | None = None, fallback: Site | None = None) -> None:
+    Powers in the wrong unit raise an InputError. With `keep_going` they are blanked, and the frames say why.
+    """
+
+    def __init__(
+        self, overrides: Site | None = None, fallback: Site | None = None, keep_going: bool = False
+    ) -> None:
         self._overrides, self._fallback = overrides or Site(), fallback or Site()
-        self._announced = Site()
-        self._base_station: tuple[float, float, float] | None = None
+        self._keep_going = keep_going
+        self._announced = self._surveyed = Site()  # from the topics `site` and `base_station/fix`
+        self._powers = PowerScale()
+        self._refusal: str | None = None  # of a report since the last frame
+        self._heading_sources = HeadingSources()
+        self._compass: Compass | None = None
         self._clocks = ClockAligner()
         self._synchroniser = Synchroniser()
         self._tree = FrameTree()
@@ -66,6 +80,10 @@ class Fusion:
         With `hold`, the reading's own frame waits for `flush` or for the next frame.
         """
         if isinstance(reading, Stamped):
+            if isinstance(reading, Report):
+                reading = self._in_decibels(reading)
+            elif isinstance(reading, Heading) and not self._heading_sources.accepts(reading, received):
+                return []
             stamp = self._clocks.align(reading.sensor, reading.stamp, received)
             if stamp != reading.stamp:
                 reading = replace(reading, stamp=stamp)
@@ -90,30 +108,58 @@ class Fusion:
     def flush(self) -> list[Frame]:
         return [self._frame(bundle) for bundle in self._synchroniser.flush()]
 
+    def _in_decibels(self, report: Report) -> Report:
+        try:
+            return self._powers.in_decibels(report, self._power_unit)
+        except InputError as error:
+            if not self._keep_going:
+                raise
+            self._refusal = str(error)
+            return Report(report.stamp, np.full_like(report.powers, np.nan))
+
     def _place_base_station(self, fix: BaseStationFix) -> None:
         if not (abs(fix.latitude) <= 90 and abs(fix.longitude) <= 180):
             return
-        place = (fix.latitude, fix.longitude, fix.altitude if math.isfinite(fix.altitude) else 0.0)
+        place = (fix.latitude, fix.longitude, fix.altitude if math.isfinite(fix.altitude) else math.nan)
         # A receiver's own wander must not shake the site frame: move only for about 20 m or more.
-        if self._base_station is None or math.dist(place[:2], self._base_station[:2]) > 2e-4:
-            self._base_station = place
+        known = self._surveyed.base_station
+        gains_altitude = self._surveyed.airborne is False and math.isfinite(place[2])
+        if known is None or gains_altitude or math.dist(place[:2], known[:2]) > 2e-4:
+            self._surveyed = Site(base_station=place)
             self._merge_site()
 
     def _merge_site(self) -> None:
-        topics = self._announced.over(Site(base_station=self._base_station))
-        self.site = self._overrides.over(topics).over(self._fallback)
+        stated = self._overrides.over(self._announced.over(self._surveyed))
+        site = stated.over(self._fallback)
+        # Whoever gets the frames gets dB, and must not convert again what they record.
+        self._power_unit = site.power_unit
+        self.site = site.model_copy(update={"power_unit": "dB"}) if site.power_unit else site
+        layers = (self._overrides, self._announced, self._surveyed, self._fallback)
+        placing = next((layer for layer in layers if layer.base_station), site)
+        self._has_altitude = placing.airborne is not False or bool((placing.base_station or (0, 0, 0))[2])
+        # The grid of a model from elsewhere says nothing of this road.
+        self._road = road_level(site if self._fallback.base_station else stated)
+        self._roof = roof_height(site)
+        # A simulation's fixes and its own base station share one datum.
+        self._exact_altitudes = bool(site.simulated) and site.base_station == self._announced.base_station
 
     def _frame(self, bundle: Bundle) -> Frame:
         if bundle.starts_drive:
             self._drive, self._index, self._track = self._next_drive, 0, None
             self._next_drive += 1
-            self._turn_rate = TurnRate()
+            self._turn_rate, self._compass = TurnRate(), None
         else:
             self._index += 1
-        problems: list[str] = []
-        position, velocity, heading = self._locate(bundle, problems)
+        problems = [self._refusal] if self._refusal else []
+        self._refusal = None
+        position, velocity, course = self._locate(bundle, problems)
+        heading = self._heading(bundle, position, velocity, course, problems)
         turn_rate = self._turn_rate.update(bundle.stamp, heading)
-        vehicle_pose = self._vehicle_pose(bundle, position, heading)
+        vehicle_pose = None
+        if position is not None:
+            antenna = self._on_vehicle(getattr(bundle.readings["gnss"], "frame_id", ""))
+            position[2] = self._height(position[2], antenna, problems)
+            vehicle_pose = None if heading is None else self._vehicle_pose(position, heading, antenna)
 
         poses, mounted_on = {}, {}
         for sensor in PLACED_SENSORS:
@@ -137,15 +183,13 @@ class Fusion:
     def _locate(
         self, bundle: Bundle, problems: list[str]
     ) -> tuple[np.ndarray | None, np.ndarray | None, float | None]:
-        """Position, velocity and heading. A measured heading beats the track's direction."""
-        measured = bundle.readings.get("heading")
-        heading = measured.yaw if isinstance(measured, Heading) and math.isfinite(measured.yaw) else None
+        """The antenna's position, velocity and course."""
         if "gnss" not in bundle.readings:
-            return None, None, heading
+            return None, None, None
         origin = self.site.base_station
         if origin is None:
             problems.append("gnss: no base station; set site.base_station or publish base_station/fix")
-            return None, None, heading
+            return None, None, None
         if self._track is None or self._track.origin != origin:
             self._track = Track(origin)
         for fix in bundle.fixes[bisect_right(bundle.fixes, self._track.seen, key=attrgetter("stamp")) :]:
@@ -154,18 +198,56 @@ class Fusion:
         position = self._track.position_at(bundle.stamp)
         if position is None:
             problems.append("gnss: no valid fix")
-            return None, None, heading
-        return position, self._track.velocity, self._track.course if heading is None else heading
+            return None, None, None
+        return position, self._track.velocity, self._track.course
 
-    def _vehicle_pose(
-        self, bundle: Bundle, position: np.ndarray | None, heading: float | None
-    ) -> np.ndarray | None:
-        if position is None or heading is None:
-            return None
+    def _heading(
+        self,
+        bundle: Bundle,
+        position: np.ndarray | None,
+        velocity: np.ndarray | None,
+        course: float | None,
+        problems: list[str],
+    ) -> float | None:
+        measured = bundle.readings.get("heading")
+        if not isinstance(measured, Heading) or not math.isfinite(measured.yaw):
+            return course
+        mount = self._on_vehicle(measured.frame_id)
+        nose = None if mount is None else tuple(mount[0, :3].round(6).tolist())
+        if self._compass is None or not self._compass.serves(measured, nose):
+            self._compass = Compass(measured, nose)
+        heading, fault = self._compass.update(measured, bundle.stamp, position, velocity, course)
+        if fault:
+            problems.append(f"heading: {fault}")
+        # A recording of scattered frames has no track to learn the offset from, so it gets the result.
+        bundle.readings["heading"] = Heading(measured.stamp, math.nan if heading is None else heading)
+        return heading
+
+    def _on_vehicle(self, frame_id: str) -> np.ndarray | None:
+        """The frame's pose in base_link, if it is known to ride on the vehicle."""
+        placed = self._tree.resolve(frame_id, self.site.mounts or {})
+        return placed[1] if placed is not None and placed[0] == "vehicle" else None
+
+    def _height(self, by_altitude: float, antenna: np.ndarray | None, problems: list[str]) -> float:
+        """The antenna's z. Where nothing tells the road's level, it is level with the array."""
+        site = self.site
+        if site.airborne and not self._has_altitude:
+            problems.append("gnss: site.airborne needs the base station's altitude; set site.base_station")
+        elif site.airborne or (self._exact_altitudes and on_the_road(by_altitude, site.ground_z)):
+            return by_altitude
+        elif site.airborne is None and site.ground_z is None and by_altitude > FLYING_HEIGHT:
+            problems.append(
+                "gnss: the fixes are far above the array, but the vehicle is taken to be on the road; "
+                "set site.airborne to true or false"
+            )
+        if self._road is None:
+            return 0.0
+        return self._road + (antenna[2, 3] if antenna is not None and antenna[2, 3] > 0 else self._roof)
+
+    def _vehicle_pose(self, position: np.ndarray, heading: float, antenna: np.ndarray | None) -> np.ndarray:
         pose = pose_matrix(position.tolist(), (0.0, 0.0, heading))
-        antenna = self._tree.resolve(getattr(bundle.readings["gnss"], "frame_id", ""), self.site.mounts or {})
-        if antenna is not None and antenna[0] == "vehicle":
-            pose[:3, 3] -= pose[:3, :3] @ antenna[1][:3, 3]
-        if self.site.ground_z is not None:  # the road's height is known far better than a GNSS altitude
+        if antenna is not None:
+            pose[:3, 3] -= pose[:3, :3] @ antenna[:3, 3]
+        if self.site.ground_z is not None and not self.site.airborne:
             pose[2, 3] = self.site.ground_z
         return pose

@@ -1,5 +1,6 @@
 """What the topics carry, free of ROS types. Stamps are integer nanoseconds."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -28,14 +29,23 @@ class Fix(Stamped):
     sensor = "gnss"
     latitude: float  # degrees; NaN without a fix
     longitude: float
-    altitude: float  # m; NaN if unknown
+    altitude: float  # m above the WGS 84 ellipsoid; NaN if unknown
     frame_id: str = "gnss"
 
 
 @dataclass(frozen=True, eq=False)
 class Heading(Stamped):
     sensor = "heading"
-    yaw: float  # rad anticlockwise from east; NaN if the message holds no orientation
+    yaw: float  # rad anticlockwise, of the frame's x axis; NaN if the message holds no orientation
+    frame_id: str = "base_link"  # what is oriented
+    orientation: tuple[float, float, float, float] | None = None  # x, y, z, w; None if it is level
+    odometry: bool = False
+    arbitrary_zero: bool = False  # whether the source makes no claim that zero is east
+    speed: float = math.nan  # m/s forwards, from odometry
+
+    @property
+    def quaternion(self) -> tuple[float, float, float, float]:
+        return self.orientation or (0.0, 0.0, math.sin(self.yaw / 2), math.cos(self.yaw / 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +83,7 @@ class RadarPoints(Stamped):
 @dataclass(frozen=True, eq=False)
 class Report(Stamped):
     sensor = "radio"
-    powers: np.ndarray  # (beams,) float32 dB; NaN where not measured, never infinite
+    powers: np.ndarray  # (beams,) float32, dB once through Fusion; NaN where not measured, never infinite
 
 
 @dataclass(frozen=True, eq=False)

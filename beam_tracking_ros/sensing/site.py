@@ -4,11 +4,11 @@ The site frame is east-north-up with its origin at the base station's array. Met
 """
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from beam_tracking_ros.common.errors import check_limit
+from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_GRID_CELLS, MAX_GRID_LAYERS
 from beam_tracking_ros.common.settings import Settings
 from beam_tracking_ros.radio.codebook import Codebook
@@ -16,6 +16,7 @@ from beam_tracking_ros.radio.codebook import Codebook
 Vector = tuple[float, float, float]
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(ge=1)]
+PowerUnit = Literal["dB", "linear", "amplitude"]
 
 
 class Grid(Settings):
@@ -59,7 +60,8 @@ class Site(Settings):
     note: str | None = Field(None, description="free text, such as 'stamps are made up'")
     base_station: (
         tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)], float] | None
-    ) = Field(None, description="latitude and longitude in degrees, altitude in m, of the array")
+    ) = Field(None, description="the array's latitude and longitude; for what flies, its WGS 84 altitude")
+    airborne: bool | None = Field(None, description="whether the vehicle flies: its altitude then counts")
     array_yaw: float | None = Field(None, description="broadside: from east, or from the vehicle's nose")
     array_on_vehicle: bool | None = Field(None, description="whether the tracked array rides on the vehicle")
     codebook: Codebook | None = None
@@ -69,6 +71,40 @@ class Site(Settings):
     max_range: Positive | None = Field(None, description="LIDAR returns farther than this are dropped")
     mounts: dict[str, Mount] | None = Field(None, description="sensor poses by frame id")
     chirp: Chirp | None = None
+    power_unit: PowerUnit | None = Field(None, description="of radio/powers; dB unless it is stated")
+    driver_topics: dict[str, str] | None = Field(
+        None, description="the `topics` that a bag was recorded with"
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_altitude(cls, values: Any) -> Any:
+        """Only what flies needs the array's altitude. Without one the vehicle is on the road, and 0 pads."""
+        place = values.get("base_station") if isinstance(values, dict) else None
+        if not isinstance(place, list | tuple) or len(place) not in (2, 3):
+            return values
+        if len(place) == 3 and str(place[2]).lower() not in ("nan", "none"):
+            return values
+        if values.get("airborne") in (True, "true", "True"):
+            raise ValueError("airborne needs the altitude of base_station, above the WGS 84 ellipsoid")
+        return values | {"base_station": (*place[:2], 0.0), "airborne": False}
+
+    @field_validator("mounts")
+    @classmethod
+    def _without_slashes(cls, mounts: dict[str, Mount] | None) -> dict[str, Mount] | None:
+        """As in tf2, a frame id's leading slash, which ROS 1 allowed, means nothing."""
+        return mounts and {frame_id.lstrip("/"): mount for frame_id, mount in mounts.items()}
+
+    def check_radians(self) -> None:
+        """An angle of more than a full turn was typed in degrees."""
+        angles = {
+            f"mounts.{name}.rpy": max(mount.rpy, key=abs) for name, mount in (self.mounts or {}).items()
+        }
+        for name, angle in {"array_yaw": self.array_yaw or 0.0, **angles}.items():
+            if abs(angle) > math.tau + 0.02:  # 6.3 is a full turn, rounded
+                raise InputError(
+                    f"{name}: {angle:g} looks like degrees: give radians, here {math.radians(angle):.4f}"
+                )
 
     def over(self, other: "Site") -> "Site":
         """This site's values, with `other` filling what is unset."""

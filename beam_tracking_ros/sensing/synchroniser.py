@@ -10,7 +10,8 @@ DRIVE_GAP = 2 * SECOND  # a longer silence ends a drive
 MAX_WAIT = SECOND // 50  # how long a frame waits for a live sensor
 SILENT_PERIODS = 3.5  # a sensor is dead after missing this many of its periods
 LATE_PERIODS = 2.5  # a stamp further back than this is a jump, not a late message
-ASSUMED_PERIOD = SECOND // 3  # until a sensor has sent twice
+ASSUMED_PERIOD = SECOND // 3  # until a sensor has been heard for a while
+SAME_BUNCH = SECOND // 200  # fixes this close together were sent at once, and make one frame
 KEPT_READINGS = 64  # a fast sensor's recent past, for frames whose anchor arrives late
 
 
@@ -30,22 +31,35 @@ class _Stream:
     first: int
     last: int
     readings: deque[Stamped]
-    gaps: deque[int] = field(default_factory=lambda: deque(maxlen=5))
-    period: int = ASSUMED_PERIOD
+    gaps: deque[int] = field(default_factory=lambda: deque(maxlen=16))
+    period: int = ASSUMED_PERIOD  # from one message, or one bunch of them, to the next
+    pause: int = ASSUMED_PERIOD  # how long the sensor is usually silent
 
     def add(self, reading: Stamped) -> None:
         if reading.stamp > self.last:
             self.gaps.append(reading.stamp - self.last)
-            self.period = sorted(self.gaps)[len(self.gaps) // 2]
+            self._time_the_gaps()
+            if reading.stamp - self.first < ASSUMED_PERIOD // 2:  # all so far may be one bunch
+                self.pause = ASSUMED_PERIOD
         self.last = reading.stamp
         self.readings.append(reading)
+
+    def _time_the_gaps(self) -> None:
+        """Repeats and bunches make most gaps tiny, so the pause is the gap that most time is spent in."""
+        left = sum(self.gaps) / 2
+        for gap in sorted(self.gaps, reverse=True):
+            if (left := left - gap) < 0:
+                self.pause = gap
+                break
+        recent = sorted([gap for gap in self.gaps if 100 * gap > self.pause][-5:])
+        self.period = recent[len(recent) // 2]
 
     def due_by(self, stamp: int) -> bool:
         """Allows for jitter, but little: a slow sensor must not hold up several of a fast anchor's frames."""
         return not self.gaps or self.last + self.period - min(self.period // 4, MAX_WAIT // 2) <= stamp
 
     def live_at(self, stamp: int) -> bool:
-        return stamp - self.last <= SILENT_PERIODS * self.period
+        return stamp - self.last <= SILENT_PERIODS * self.pause
 
 
 class Synchroniser:
@@ -89,7 +103,8 @@ class Synchroniser:
             stream = self._streams[sensor] = _Stream(stamp, stamp, deque(maxlen=kept))
         stream.add(reading)
         self._newest = max(self._newest, stamp)
-        if anchors and (self._last_frame is None or stamp > self._last_frame):
+        spacing = SAME_BUNCH if sensor == "gnss" else 0
+        if anchors and (self._last_frame is None or stamp > self._last_frame + spacing):
             self._open = (stamp, sensor)  # a better anchor takes over a frame that is still open
         if self._open is not None and not hold and self._complete(self._open[0]):
             bundles += self.flush()

@@ -91,7 +91,7 @@ def test_the_track_gives_velocity_holds_its_heading_and_ignores_a_wild_fix():
     path = [(0.6 * i, 0.8 * i) for i in range(8)] + [(4.2, 5.6)] * 10
     path[4] = (500, 500)
     frames = frames_of([fix(START + i * STEP, *point) for i, point in enumerate(path)])
-    np.testing.assert_allclose(frames[4].position, [2.4, 3.2, -2], atol=1e-4)
+    np.testing.assert_allclose(frames[4].position, [2.4, 3.2, -4.5 + 1.6], atol=1e-4)
     np.testing.assert_allclose(frames[7].velocity, [6, 8], atol=1e-3)
     np.testing.assert_allclose(frames[-1].velocity, [0, 0], atol=1e-3)
     assert frames[-1].heading == pytest.approx(np.arctan2(8, 6), abs=1e-4)

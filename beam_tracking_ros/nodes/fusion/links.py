@@ -80,7 +80,7 @@ class Intake:
         return [Delivery(name, None, time.time_ns()) for name in silent]
 
     def _new_link(self) -> LinkIntake:
-        fusion = Fusion(self.overrides, self._fallback)
+        fusion = Fusion(self.overrides, self._fallback, keep_going=True)
         for reading in (StaticTransforms(tuple(self._transforms.values())), *self._context.values()):
             fusion.push(reading, 0)
         return LinkIntake(fusion)

@@ -18,7 +18,7 @@ from rclpy.timer import Timer
 
 from beam_tracking_ros.common.errors import InputError, fault_kind
 from beam_tracking_ros.common.settings import Settings
-from beam_tracking_ros.nodes.ros.parameters import Parameters, flattened, parameters_from
+from beam_tracking_ros.nodes.ros.parameters import ROS_PARAMETERS, Parameters, flattened, parameters_from
 from beam_tracking_ros.sensing.readings import SECOND
 
 try:
@@ -26,7 +26,7 @@ try:
 except ImportError:  # Humble
     from rclpy.qos_event import PublisherEventCallbacks, SubscriptionEventCallbacks  # type: ignore[no-redef]
 
-RCLPY_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+RCLPY_PARAMETERS = ("use_sim_time", *ROS_PARAMETERS)
 LOG_PERIOD = 10.0  # s between two log lines on one kind of problem
 PROBLEM_LIFE = 2.0  # s that a problem stays in the diagnostics
 MAX_PROBLEMS = 100

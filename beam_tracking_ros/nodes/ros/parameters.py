@@ -19,6 +19,8 @@ from beam_tracking_ros.tracking.policy import Policy
 DEMO_DRIVE = Path(__file__).parents[1] / "demo_drive"
 NODE_NAMES = ("fusion", "tracker", "markers", "player", "radio", "lidar", "gnss", "camera", "radar")
 PATHS = ("model", "codebook_file", "bag", "public_key")  # in a parameter file, these may be relative to it
+# Every ROS node has these, so `ros2 param dump` lists them among ours.
+ROS_PARAMETERS = ("start_type_description_service", "qos_overrides.")
 
 
 class SharedParameters(Settings):
@@ -61,10 +63,16 @@ class FusionParameters(OutboxParameters):
     record: str = Field("", description="a new bag for the inputs, beam and beam_forecast")
     overwrite: bool = Field(False, description="let `record` replace an existing bag")
 
+    @field_validator("site")
+    @classmethod
+    def _in_radians(cls, site: Site) -> Site:
+        site.check_radians()
+        return site
+
     @field_validator("sync_topics")
     @classmethod
     def _sensors(cls, topics: tuple[str, ...]) -> tuple[str, ...]:
-        unstamped = {names.BASE_STATION, names.DRIVE, names.SITE, names.TF_STATIC, names.POWERS}
+        unstamped = {names.BASE_STATION, names.DRIVE, names.SITE, names.TF_STATIC, names.TF, names.POWERS}
         sensors = [topic for topic in names.INPUT_TOPICS if topic not in unstamped]
         if not set(topics) <= set(sensors) or len(set(topics)) < len(topics):
             raise ValueError(f"choose different inputs from {', '.join(sensors)}")
@@ -117,10 +125,12 @@ class Parameters(SharedParameters, FusionParameters, TrackerParameters, ReplayPa
         return DEMO_DRIVE if self.bag == "demo" and not (path / "metadata.yaml").exists() else path
 
     def full_site(self) -> Site:
-        """`site`, with the codebook file read in. A renamed root frame becomes a mount, which bags keep."""
+        """`site`, with the codebook file read in, and with the renamed frames and topics for bags to keep."""
         roots = {self.site_frame: Mount(parent="site"), self.vehicle_frame: Mount(parent="vehicle")}
         renamed = {name: mount for name, mount in roots.items() if name not in (SITE_FRAME, VEHICLE_FRAME)}
         site = self.site.over(Site(mounts=renamed)) if renamed else self.site
+        if self.topics and self.record:
+            site = Site(driver_topics=self.topics).over(site)
         if not self.codebook_file:
             return site
         from beam_tracking_ros.recordings.codebook_files import read_codebook
@@ -129,12 +139,15 @@ class Parameters(SharedParameters, FusionParameters, TrackerParameters, ReplayPa
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested values under ROS's dotted names."""
-    for name, value in values.items():
+    """Nested values under ROS's dotted names. An empty value is unset, but an empty topic is left out."""
+    for key, value in values.items():
+        name = f"{prefix}{key}".replace("mounts./", "mounts.")  # a frame id's leading slash means nothing
         if isinstance(value, Mapping):
-            yield from flattened(value, f"{prefix}{name}.")
+            yield from flattened(value, f"{name}.")
         elif value is not None:
-            yield f"{prefix}{name}", value
+            yield name, value
+        elif name.split(".")[-2:-1] == ["topics"]:
+            yield name, ""
 
 
 def _nested(values: Mapping[str, Any], source: str) -> dict[str, Any]:
@@ -161,6 +174,8 @@ def _read_file(path: Path) -> dict[str, Any]:
         node, section, name = key.rpartition("ros__parameters.")
         last = node.rstrip(".").replace(".", "/").rpartition("/")[2]
         if section and last not in ("", "*", "**", *NODE_NAMES):
+            continue
+        if name.startswith(ROS_PARAMETERS):
             continue
         if values.setdefault(name, value) != value:
             raise InputError(f"{path}: '{name}' has two values, but the nodes share their parameters")

@@ -1,7 +1,8 @@
-"""The messages that describe a recording rather than measure: site, drive number and static transforms."""
+"""The messages that describe a recording rather than measure: site, drive number and transforms."""
 
 import json
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,14 @@ from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_YAML_BYTES
 from beam_tracking_ros.common.settings import validated
 from beam_tracking_ros.recordings.codecs.cdr import build, frame_of, header, serialize
-from beam_tracking_ros.recordings.codecs.geometry import vector, xyz_of
+from beam_tracking_ros.recordings.codecs.geometry import quaternion_of, vector, xyz_of
 from beam_tracking_ros.recordings.topics import INT32_TYPE, STRING_TYPE, TRANSFORMS_TYPE
 from beam_tracking_ros.sensing.readings import DriveNumber, StaticTransforms, Transform
 from beam_tracking_ros.sensing.site import Site
+
+# The frames of REP 105 and their usual variants, with or without a robot's prefix.
+_WORLD = r"(.*[/_])?(earth|utm|world|map|odom)(_\w+)?"
+_LOCALISATION = re.compile(rf"({_WORLD}|site) ({_WORLD}|(.*[/_])?base_(link|footprint))")
 
 
 def decode_site(message: Any) -> Site:
@@ -42,14 +47,21 @@ def encode_drive(drive: DriveNumber) -> bytes:
 def decode_transforms(message: Any) -> StaticTransforms:
     transforms = []
     for stamped in message.transforms:
-        xyz, rotation = xyz_of(stamped.transform.translation), stamped.transform.rotation
-        quaternion = (*xyz_of(rotation), rotation.w)
+        xyz, quaternion = xyz_of(stamped.transform.translation), quaternion_of(stamped.transform.rotation)
         # As in tf2, one broken transform does not spoil the others; its frame stays unknown.
         if math.isfinite(math.hypot(*xyz)) and 1e-6 < math.hypot(*quaternion) < 1e6:
             transforms.append(
                 Transform(frame_of(stamped), stamped.child_frame_id.lstrip("/"), xyz, quaternion)
             )
     return StaticTransforms(tuple(transforms))
+
+
+def decode_mounts(message: Any) -> StaticTransforms:
+    """What /tf says of mounts. It also says where the vehicle is, which GNSS and the heading decide here."""
+    transforms = decode_transforms(message).transforms
+    return StaticTransforms(
+        tuple(each for each in transforms if not _LOCALISATION.fullmatch(f"{each.parent} {each.child}"))
+    )
 
 
 def encode_transforms(static: StaticTransforms) -> bytes:

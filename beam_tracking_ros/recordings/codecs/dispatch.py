@@ -28,6 +28,7 @@ _DECODERS: dict[str, Callable[[Any], Reading]] = {
     topics.VOXELS: images.decode_voxels,
     topics.COORDINATES: images.decode_coordinates,
     topics.TF_STATIC: context.decode_transforms,
+    topics.TF: context.decode_mounts,
 }
 _ENCODERS: dict[type, tuple[str, Callable[[Any], bytes]]] = {
     readings.Cloud: (topics.LIDAR, clouds.encode_cloud),

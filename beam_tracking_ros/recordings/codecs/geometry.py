@@ -11,6 +11,10 @@ def xyz_of(vector: Any) -> tuple[float, float, float]:
     return vector.x, vector.y, vector.z
 
 
+def quaternion_of(rotation: Any) -> tuple[float, float, float, float]:
+    return rotation.x, rotation.y, rotation.z, rotation.w
+
+
 def yaw_of(rotation: Any) -> float:
     """Rad about z, from a quaternion of any length; NaN from one that is zero or not finite."""
     x, y, z, w = rotation.x, rotation.y, rotation.z, rotation.w

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from beam_tracking_ros.recordings.codecs.cdr import build, frame_of, header, serialize, stamp_of
-from beam_tracking_ros.recordings.codecs.geometry import vector, yaw_of, yaw_rotation
+from beam_tracking_ros.recordings.codecs.geometry import quaternion_of, vector, yaw_of, yaw_rotation
 from beam_tracking_ros.recordings.topics import FIX_TYPE, IMU_TYPE
 from beam_tracking_ros.sensing.readings import BaseStationFix, Fix, Heading
 
 _NO_FIX, _FIX, _GPS_SERVICE = -1, 0, 1
 _NOT_PROVIDED = -1.0  # in the first element of an Imu's covariance
+_CREEPING = 0.05  # m/s; the sign of a lower speed is noise
 
 
 def decode_fix(message: Any) -> Fix:
@@ -30,13 +31,29 @@ def decode_base_station(message: Any) -> BaseStationFix:
     return BaseStationFix(fix.latitude, fix.longitude, fix.altitude)
 
 
+def _unless_level(rotation: Any) -> tuple[float, float, float, float] | None:
+    return quaternion_of(rotation) if rotation.x or rotation.y else None
+
+
 def decode_imu(message: Any) -> Heading:
-    provided = message.orientation_covariance[0] != _NOT_PROVIDED
-    return Heading(stamp_of(message), yaw_of(message.orientation) if provided else math.nan)
+    if message.orientation_covariance[0] == _NOT_PROVIDED:
+        return Heading(stamp_of(message), math.nan, frame_of(message))
+    rotation = message.orientation
+    return Heading(stamp_of(message), yaw_of(rotation), frame_of(message), _unless_level(rotation))
 
 
 def decode_odometry(message: Any) -> Heading:
-    return Heading(stamp_of(message), yaw_of(message.pose.pose.orientation))
+    rotation, frame_id = message.pose.pose.orientation, message.child_frame_id.lstrip("/")
+    speed = message.twist.twist.linear.x
+    return Heading(
+        stamp_of(message),
+        yaw_of(rotation),
+        frame_id,
+        _unless_level(rotation),
+        odometry=True,
+        arbitrary_zero="odom" in frame_of(message),  # by REP 105, only a map frame is tied to east
+        speed=speed if "base" in frame_id and abs(speed) > _CREEPING else math.nan,
+    )
 
 
 def encode_fix(fix: Fix) -> bytes:
@@ -65,8 +82,8 @@ def encode_heading(heading: Heading) -> bytes:
     return serialize(
         build(
             IMU_TYPE,
-            header=header(heading.stamp, "base_link"),
-            orientation=yaw_rotation(heading.yaw if known else 0.0),
+            header=header(heading.stamp, heading.frame_id),
+            orientation=vector(heading.quaternion, "Quaternion") if known else yaw_rotation(0.0),
             orientation_covariance=np.zeros(9) if known else absent,
             angular_velocity=vector(),
             angular_velocity_covariance=absent,

@@ -1,7 +1,7 @@
 """Where each sensor frame is. A pose is a 4x4 matrix that takes a frame's points to its parent's."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -14,6 +14,16 @@ SITE_FRAME, VEHICLE_FRAME = "site", "base_link"
 _ROOTS = {SITE_FRAME: "site", VEHICLE_FRAME: "vehicle"}
 _IDENTITY = np.eye(4)
 _IDENTITY.flags.writeable = False
+
+Vector = tuple[float, float, float]
+
+
+def rotated(vector: Sequence[float], quaternion: Sequence[float]) -> Vector:
+    """v + 2 u x (u x v + w v) / |q|^2, for a quaternion q = (u, w) of any length."""
+    (a, b, c), (x, y, z, w) = vector, quaternion
+    scale = 2 / (x * x + y * y + z * z + w * w)
+    i, j, k = y * c - z * b + w * a, z * a - x * c + w * b, x * b - y * a + w * c
+    return a + scale * (y * k - z * j), b + scale * (z * i - x * k), c + scale * (x * j - y * i)
 
 
 def pose_matrix(xyz: Sequence[float], rpy: Sequence[float]) -> np.ndarray:
@@ -55,33 +65,60 @@ def beam_direction(angle: float, broadside: float, link: np.ndarray) -> np.ndarr
     return np.array([flat * math.cos(broadside + angle), flat * math.sin(broadside + angle), rise])
 
 
+@lru_cache(maxsize=256)
+def _transform_pose(transform: Transform) -> np.ndarray:
+    pose = np.eye(4)
+    pose[:3] = np.transpose(
+        [*(rotated(axis, transform.quaternion) for axis in np.eye(3).tolist()), transform.xyz]
+    )
+    return pose
+
+
 class FrameTree:
-    """Resolves a frame id to the site or the vehicle, through mounts first and static transforms second."""
+    """Resolves a frame id to the site or the vehicle, through mounts first and transforms second."""
 
     def __init__(self) -> None:
-        self._parents: dict[str, tuple[str, np.ndarray]] = {}
+        self._transforms: dict[str, Transform] = {}  # by child
 
     def add(self, transform: Transform) -> None:
-        from scipy.spatial.transform import Rotation  # slow to import, and most rigs never need it
-
-        values = np.array([*transform.xyz, *transform.quaternion])
-        known = transform.child in self._parents or len(self._parents) < MAX_TRANSFORMS
-        if known and np.isfinite(values).all() and np.linalg.norm(values[3:]) > 1e-6:
-            pose = np.eye(4)
-            pose[:3, :3], pose[:3, 3] = Rotation.from_quat(values[3:]).as_matrix(), values[:3]
-            self._parents[transform.child] = (transform.parent, pose)
+        has_room = transform.child in self._transforms or len(self._transforms) < MAX_TRANSFORMS
+        if (
+            has_room
+            and math.isfinite(math.hypot(*transform.xyz))
+            and 1e-6 < math.hypot(*transform.quaternion) < 1e6
+        ):
+            self._transforms[transform.child] = transform
 
     def resolve(self, frame_id: str, mounts: dict[str, Mount]) -> tuple[str, np.ndarray] | None:
         """("site" or "vehicle", the frame's pose there), or None for an unknown frame."""
-        pose, by_name = _IDENTITY, None
-        for _ in range(len(self._parents) + 1):  # the bound ends a cycle
-            if frame_id in mounts:
-                mount = mounts[frame_id]
-                return mount.parent, _mount_pose(mount) @ pose
-            if by_name is None and frame_id in _ROOTS:  # a mount further up still wins
-                by_name = _ROOTS[frame_id], pose
-            if frame_id not in self._parents:
-                break
-            frame_id, step = self._parents[frame_id]
-            pose = step @ pose
-        return by_name
+        ancestors: dict[str, np.ndarray] = {}
+        for name, pose in self._ancestors(frame_id):
+            if name in mounts:
+                return mounts[name].parent, _mount_pose(mounts[name]) @ pose
+            ancestors[name] = pose
+        for name, pose in ancestors.items():
+            if name in _ROOTS:
+                return _ROOTS[name], pose
+        return self._through_a_branch(ancestors, mounts) if self._transforms else None
+
+    def _through_a_branch(
+        self, ancestors: dict[str, np.ndarray], mounts: dict[str, Mount]
+    ) -> tuple[str, np.ndarray] | None:
+        """A known frame may hang beside or below the sensor's, as base_link does from base_footprint."""
+        known = {name: (root, _IDENTITY) for name, root in _ROOTS.items()}
+        known |= {name: (mount.parent, _mount_pose(mount)) for name, mount in mounts.items()}
+        for shared, pose in ancestors.items():  # the nearest fork counts
+            for name, (root, in_root) in known.items():
+                for ancestor, in_ancestor in self._ancestors(name):
+                    if ancestor == shared:
+                        return root, in_root @ np.linalg.solve(in_ancestor, pose)
+        return None
+
+    def _ancestors(self, frame_id: str) -> Iterator[tuple[str, np.ndarray]]:
+        """The frame itself and each one above it, with the frame's pose there."""
+        pose = _IDENTITY
+        for _ in range(len(self._transforms) + 1):  # the bound ends a cycle
+            yield frame_id, pose
+            if (transform := self._transforms.get(frame_id)) is None:
+                return
+            frame_id, pose = transform.parent, _transform_pose(transform) @ pose
