@@ -14,7 +14,8 @@ import numpy as np
 from beam_tracking_ros.adaptation.adapting import adapted
 from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.drives.drives import Drive
-from beam_tracking_ros.drives.labelling import Labeller, is_sweep
+from beam_tracking_ros.drives.labelling import Labeller
+from beam_tracking_ros.tracking.reports import is_sweep
 from beam_tracking_ros.drives.spill import Spill
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.sensing.site import Site

@@ -4,6 +4,7 @@ import importlib
 from typing import Any
 
 _HOMES = {
+    "LiveLink": "api.live_link",
     "convert": "api.conversion",
     "inspect": "api.conversion",
     "simulate": "api.simulation",

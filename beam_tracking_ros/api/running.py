@@ -26,7 +26,7 @@ from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.link import Forecast
+from beam_tracking_ros.tracking.forecast import Forecast
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.policy import Policy
 
@@ -134,7 +134,7 @@ def _draw(
     codebook = codebook_of(drive, model)
     kind = "simulated" if drive.site.simulated else "recorded"
     title = f"A {kind} drive: model {Path(model.name).name}, feedback {feedback}"
-    animation = Animation(drive, choices, codebook, model.senser(drive.site, codebook).array_yaw, title)
+    animation = Animation(drive, choices, codebook, model.extractor(drive.site, codebook).array_yaw, title)
     with Bag(drive.bag, topics) as bag:
         events = fused(bag, Fusion(site, model.card.site))
         animation.write(out, (each for each in events if isinstance(each, Frame)))

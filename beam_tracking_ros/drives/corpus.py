@@ -20,7 +20,7 @@ from beam_tracking_ros.tracking.inputs.geometry import link_place
 from beam_tracking_ros.tracking.losses import assumed_loss_table, completed_losses, fit_loss_table
 from beam_tracking_ros.tracking.model.card import KnownSite
 from beam_tracking_ros.tracking.model.model import stack_views
-from beam_tracking_ros.tracking.predictor import rank_order
+from beam_tracking_ros.tracking.filter.order import rank_order
 from beam_tracking_ros.tracking.site.array_yaw import fit_array_yaw
 
 SINGLE_FRAME_STEP = 0.1  # s; for data without time, where no step can be learnt

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.drives.labelling import SWEEP_SHARE
+from beam_tracking_ros.tracking.reports import is_sweep
 from beam_tracking_ros.drives.spill import Spill, Spilled
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.frame import Frame
@@ -65,7 +65,7 @@ class Drive:
     @property
     def swept(self) -> np.ndarray:
         """(frames,) whether enough was measured to know every beam's loss. Real sweeps have a few holes."""
-        return self.measured_count >= max(SWEEP_SHARE * self.powers.shape[1], 2)
+        return is_sweep(self.powers)
 
     def elapsed(self, step: float) -> np.ndarray:
         """(frames,) s since the frame before; one step for the first."""

@@ -6,16 +6,10 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from beam_tracking_ros.sensing.readings import Report
-from beam_tracking_ros.tracking.link import MAX_REPORTS
+from beam_tracking_ros.tracking.reports import MAX_REPORTS
 from beam_tracking_ros.tracking.reports import merged_powers, nearest_frame
 
-SWEEP_SHARE = 0.75  # of the beams; real sweeps have holes
-
 F = TypeVar("F")
-
-
-def is_sweep(powers: np.ndarray) -> bool:
-    return bool(np.isfinite(powers).mean() >= SWEEP_SHARE)
 
 
 class Labeller(Generic[F]):

@@ -17,7 +17,7 @@ from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.monitor import Health
 from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.predictor import Predictor
+from beam_tracking_ros.tracking.model.predictor import Predictor
 from beam_tracking_ros.tracking.tracker import Tracker
 
 NEAREST_POSITIONS = 25
@@ -92,11 +92,11 @@ class PredictorSystem:
 
     def at(self, drive: Drive, policy: Policy, step: float) -> tuple[Sense, Tracker]:
         codebook = codebook_of(drive, self.model)
-        senser = self.model.senser(drive.site, codebook, step)
-        senser.site_map = senser.encoder = None
+        extractor = self.model.extractor(drive.site, codebook, step)
+        extractor.site_map = extractor.encoder = None
         table = 1 - np.eye(codebook.size, dtype=np.float32)  # every miss costs alike: probe the likeliest
         kind = PeriodicSweeps if self.sweep_period else Tracker
-        tracker = kind(self.make(codebook, senser, drive), table, step, policy, normal_contradictions=1.0)
+        tracker = kind(self.make(codebook, extractor, drive), table, step, policy, normal_contradictions=1.0)
         if isinstance(tracker, PeriodicSweeps):
             tracker.period = self.sweep_period
-        return lambda frames: senser(*motion_and_elapsed(frames, step), {}), tracker
+        return lambda frames: extractor(*motion_and_elapsed(frames, step), {}), tracker

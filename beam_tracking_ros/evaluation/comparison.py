@@ -11,13 +11,13 @@ from beam_tracking_ros.evaluation.baselines import NearestPosition, PredictorSys
 from beam_tracking_ros.evaluation.metrics import Airtime, Scorer, Scores, true_best
 from beam_tracking_ros.evaluation.replay import Impairments, Run, System, codebook_of, replay
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.tracking.alpha_beta import AlphaBetaFilter
+from beam_tracking_ros.evaluation.alpha_beta import AlphaBetaFilter
 from beam_tracking_ros.tracking.inputs.features import FeatureExtractor
 from beam_tracking_ros.tracking.inputs.geometry import link_place
 from beam_tracking_ros.tracking.model.card import KnownSite
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.predictor import rank_order
+from beam_tracking_ros.tracking.filter.order import rank_order
 
 REPEAT_LAST, NEAREST_POSITION = "repeat-last-beam", "nearest-position"
 PERIODIC_SWEEP, NEIGHBOURS, ALPHA_BETA = "periodic-sweep", "neighbours", "alpha-beta"
@@ -115,15 +115,15 @@ class _PositionVote:
     model: Model
     known: Sequence[Drive]
 
-    def __call__(self, codebook: Codebook, senser: FeatureExtractor, drive: Drive) -> NearestPosition:
+    def __call__(self, codebook: Codebook, extractor: FeatureExtractor, drive: Drive) -> NearestPosition:
         here = KnownSite(name=drive.site.name, base_station=drive.site.base_station)
         known = [other for other in self.known if here.matches(other.site) is not False and other.powers.size]
         index = self.model.site_index(drive.site, codebook)
         if known:
             places = np.concatenate([other.motion for other in known])
-            yaws = [senser.array_yaw if d.site.array_yaw is None else d.site.array_yaw for d in known]
+            yaws = [extractor.array_yaw if d.site.array_yaw is None else d.site.array_yaw for d in known]
             yaw_of = np.repeat(np.nan_to_num(np.array(yaws, float)), [len(other) for other in known])
-            places = link_place(places, yaw_of, senser.array_on_vehicle)
+            places = link_place(places, yaw_of, extractor.array_on_vehicle)
             best = np.concatenate([true_best(other) for other in known])
         elif index is not None:
             site_map = self.model.site_maps[index]
@@ -131,4 +131,4 @@ class _PositionVote:
         else:
             places, best = np.zeros((0, 2)), np.zeros(0, int)
         usable = np.isfinite(places[:, 0]) & (best >= 0)
-        return NearestPosition(places[usable, :2], best[usable], codebook.size, senser.step)
+        return NearestPosition(places[usable, :2], best[usable], codebook.size, extractor.step)

@@ -16,7 +16,7 @@ from beam_tracking_ros.tracking.losses import assumed_loss_table, losses_of
 from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.model.model import UNTRAINED, load_model, stack_views
 from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.predictor import softmax
+from beam_tracking_ros.tracking.filter.priors import softmax
 from beam_tracking_ros.tracking.tracker import Tracker, allowed_feedback
 
 HISTORY = 4  # frames of past powers
@@ -81,12 +81,12 @@ class CustomModel:
 
     def at(self, drive: Drive, policy: Policy, step: float) -> tuple[Sense, Tracker]:
         codebook = codebook_of(drive, load_model(UNTRAINED))
-        senser = FeatureExtractor(step, codebook)
+        extractor = FeatureExtractor(step, codebook)
 
         def sense(frames: Sequence[tuple[Drive, int]]) -> Arrays:
             motion, elapsed = motion_and_elapsed(frames, step)
             views = stack_views([drive.views(index) for drive, index in frames], self._shapes, self.name)
-            return {"cues": senser(motion, elapsed, {})["cues"], "motion": motion, **views}
+            return {"cues": extractor(motion, elapsed, {})["cues"], "motion": motion, **views}
 
         predictor, table = _Windowed(self, codebook.size), assumed_loss_table(codebook)
         return sense, Tracker(predictor, table, step, policy, normal_contradictions=1.0)

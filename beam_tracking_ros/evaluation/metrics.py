@@ -11,7 +11,7 @@ from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.drives.splits import episode_of
 from beam_tracking_ros.evaluation.replay import Run
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.tracking.link import TOP_BEAMS
+from beam_tracking_ros.tracking.forecast import TOP_BEAMS
 from beam_tracking_ros.tracking.losses import losses_of
 from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.policy import Policy

@@ -12,7 +12,7 @@ from beam_tracking_ros.evaluation.metrics import OUTAGE_LOSS, Scores, served_los
 from beam_tracking_ros.evaluation.replay import Run
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.readings import SECOND
-from beam_tracking_ros.tracking.predictor import rank_order
+from beam_tracking_ros.tracking.filter.order import rank_order
 
 SMALLEST_LOSS = 1e-3  # dB; the floor of logarithmic axes
 BASELINE_STYLES = {

@@ -59,11 +59,11 @@ class ModelSystem:
 
     def at(self, drive: Drive, policy: Policy, step: float) -> tuple[Sense, Tracker]:
         codebook = codebook_of(drive, self.model)
-        senser = self.model.senser(drive.site, codebook, step)
+        extractor = self.model.extractor(drive.site, codebook, step)
 
         def sense(frames: Sequence[tuple[Drive, int]]) -> Arrays:
             views = self.model.stack_views([drive.views(index) for drive, index in frames])
-            return senser(*motion_and_elapsed(frames, step), views)
+            return extractor(*motion_and_elapsed(frames, step), views)
 
         return sense, self.model.tracker(drive.site, codebook, policy, step)
 

@@ -11,7 +11,8 @@ from beam_tracking_ros.tracking.model.card import HORIZONS, Calibration
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.monitor import CONTRADICTION
 from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.predictor import rank_order, softmax
+from beam_tracking_ros.tracking.filter.order import rank_order
+from beam_tracking_ros.tracking.filter.priors import softmax
 
 MOST_FRAMES = 4000
 MAP_SHARES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.7)
@@ -68,9 +69,9 @@ def calibrate(model: Model, drives: Sequence[Drive]) -> Calibration:
 def _map_chances(model: Model, drive: Drive) -> np.ndarray:
     codebook = model.codebook_at(drive.site)
     assert codebook is not None
-    senser = model.senser(drive.site, codebook)
-    senser.encoder = None
-    return senser(drive.motion, drive.elapsed(model.card.step), {})["map"][:, 0, 0][
+    extractor = model.extractor(drive.site, codebook)
+    extractor.encoder = None
+    return extractor(drive.motion, drive.elapsed(model.card.step), {})["map"][:, 0, 0][
         :, np.argsort(rank_order(codebook))
     ]
 

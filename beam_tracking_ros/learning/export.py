@@ -40,12 +40,19 @@ class _Positional(nn.Module):
         return tuple(self.module(dict(zip(self.names, tensors, strict=True))).values())
 
 
-def export_graph(module: nn.Module, example: Arrays) -> bytes:
-    """An ONNX graph with a free batch axis. It must agree with torch on all of `example`."""
+def export_graph(
+    module: nn.Module, example: Arrays, traced_on: Arrays | None = None, free: dict[str, str] | None = None
+) -> bytes:
+    """An ONNX graph with a free batch axis. It must agree with torch on all of `example`.
+
+    `free` names the second axis of each input in which that may vary too; `traced_on` should differ in those.
+    """
     require("onnx", "train")
     module = module.cpu().eval()
     expected = as_network(module)(example)
-    traced = as_tensors({name: array[:2] for name, array in example.items()}, "cpu")
+    traced = as_tensors({name: array[:2] for name, array in (traced_on or example).items()}, "cpu")
+    axes = {name: {0: "batch"} for name in [*example, *expected]}
+    axes |= {name: {0: "batch", 1: axis} for name, axis in (free or {}).items() if name in example}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # The tracing exporter takes under a second, and keeps the LSTM as one operator.
@@ -55,7 +62,7 @@ def export_graph(module: nn.Module, example: Arrays) -> bytes:
             graph := io.BytesIO(),  # type: ignore[arg-type]
             input_names=list(example),
             output_names=list(expected),
-            dynamic_axes={name: {0: "batch"} for name in [*example, *expected]},
+            dynamic_axes=axes,
             opset_version=17,
             dynamo=False,
         )

@@ -23,11 +23,11 @@ def export_tracker(networks: dict[str, nn.Module], corpus: Corpus) -> tuple[dict
             sight = BeamDirections(seeing[0].pointing.cpu().numpy())
             example |= sight.inputs(corpus.far_ends(frames))
         graphs["encoder"] = export_graph(encoder, example)
-    senser = FeatureExtractor(
+    extractor = FeatureExtractor(
         corpus.step, corpus.ranked, 0.0, corpus.on_vehicle, None, encoder and as_network(encoder), True,
         sight=sight,
     )  # fmt: skip
-    inputs: Arrays = senser(corpus.motion[frames], np.full(len(frames), corpus.step), views)
+    inputs: Arrays = extractor(corpus.motion[frames], np.full(len(frames), corpus.step), views)
     inputs |= {"is_label": np.zeros(len(frames), np.float32), "measured": corpus.powers[frames]}
     inputs["memory"] = np.zeros((len(frames), int(core.memory_size)), np.float32)  # type: ignore[arg-type]
     inputs["memory"] = as_network(core)(inputs)["next_memory"]

@@ -1,10 +1,12 @@
-"""What the tracker is told of past frames, and how much it may ask for."""
+"""What the tracker is told of past slots, and how much it may ask for."""
 
 import re
 
+import numpy as np
 from pydantic import Field, field_validator
 
 from beam_tracking_ros.common.settings import Settings
+from beam_tracking_ros.tracking.losses import best_of
 
 
 class Policy(Settings):
@@ -13,8 +15,9 @@ class Policy(Settings):
         0.075, gt=0, description="adaptive: a probe is added while it is expected to save more dB than this"
     )
     probe_budget: float = Field(
-        0.0, ge=0, description="adaptive: mean probes a frame to spend, in place of tolerated_loss; 0 is off"
+        0.0, ge=0, description="adaptive: mean probes a slot to spend, in place of tolerated_loss; 0 is off"
     )
+    lead_time: float = Field(0.0, ge=0, le=2, description="s that the radio needs to apply a beam")
 
     @field_validator("feedback")
     @classmethod
@@ -30,10 +33,24 @@ class Policy(Settings):
 
     @property
     def probing(self) -> bool:
-        """Whether the beam served is the strongest probe, and not the best forecast."""
+        """Whether the tracker chooses which beams are measured."""
         return self.mode in ("probe", "adaptive")
 
     @property
     def probe_count(self) -> int:
         """K of probe:K; 0 in other modes."""
         return int(self.feedback.partition(":")[2] or 0)
+
+
+def allowed_feedback(policy: Policy, reported: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What the mode lets through of `reported` (n, beams), and whether that is a bare label."""
+    mode = policy.mode
+    if mode == "none":
+        return np.full_like(reported, np.nan), np.zeros(len(reported), bool)
+    if mode == "best":
+        best = best_of(reported)
+        labels = np.where(np.arange(reported.shape[1]) == best[:, None], np.float32(0), np.float32("nan"))
+        return labels, best >= 0
+    if mode == "sweep":
+        return reported, (reported == reported).sum(axis=1) == 1
+    return reported, np.zeros(len(reported), bool)

@@ -1,107 +1,140 @@
-"""Chooses which beams to measure."""
+"""Chooses the beam to serve and the beams to measure. One rule serves every model, for n links at once.
 
-import math
-from collections.abc import Sequence
+A beam is probed while it is worth more than its price, in dB of expected loss. A probe is worth
+  what it wins:    it may be better than the beams chosen so far;
+  what it teaches: it narrows down the direction, most of all on the lobe's flanks; and
+  what it finds:   far from the served beam, there may be a better path.
+Beams are in the filter's order.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from beam_tracking_ros.tracking.monitor import Health
-from beam_tracking_ros.tracking.policy import Policy
+from beam_tracking_ros.tracking import settings
 
-CANDIDATES = 16  # only the likeliest beams compete, which keeps the cost flat for large codebooks
-UNMEASURED_FRAMES = 1  # in a row, at most
-HOPELESS_LOSS = 3.0  # dB expected even after probing, at which a sweep is the better buy
-DOUBTED_PROBES = 3
-DOUBTED_SWEEP_FRAMES = 20
-SLIP = 2.0  # dB of fall at which a doubted model may have slid onto a side lobe, and sweeps sooner
-SLIPPED_SWEEP_FRAMES = 6
-BLOCKED_SWEEP_SECONDS = 1.0
+_FLANKS = np.array([-0.7, 0.7, -1.0, 1.0, -1.35, 1.35], np.float32)  # lobe widths from the served beam
+
+
+class Prospect(NamedTuple):
+    """What a filter expects of one slot."""
+
+    probabilities: np.ndarray  # (n, beams) of being the best
+    losses: np.ndarray  # (n, beams) dB, expected
+    # From beams (n, a) and best beams (n, b) to the loss in dB of each under each, (n, a, b).
+    loss_table: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    width: np.ndarray  # (n, 1) beams, see `Estimate`
+    noise: np.ndarray  # (n, 1) dB
+    wraps: np.ndarray  # (n, 1) bool
 
 
 class Allowance(NamedTuple):
-    fewest: int
-    most: int
-    worth: float = 0.0  # dB that each probe beyond the fewest must be expected to save
+    """What may be spent on one slot. Each field is (n, 1)."""
+
+    fewest: np.ndarray
+    most: np.ndarray
+    price: np.ndarray  # dB
+    instant: np.ndarray  # the radio may serve the strongest probe within the slot, so a probe wins at once
 
 
-class Choice(NamedTuple):
-    beams: list[int]
-    loss_left: float  # dB, expected
+def choose_beam(losses: np.ndarray, served: np.ndarray) -> np.ndarray:
+    """(n,) the beam of least expected loss, unless that gains too little over `served` (-1: none yet)."""
+    rows, best = np.arange(len(losses)), losses.argmin(axis=1)
+    stay = (served >= 0) & (losses[rows, served] - losses[rows, best] < settings.SWITCH_COST)
+    return np.where(stay, served, best)
 
 
 def choose_probes(
-    probabilities: np.ndarray, table: np.ndarray, allowances: Sequence[Allowance]
-) -> list[Choice]:
-    """For each row, greedily pick the beams that most lower the expected loss of serving their strongest.
+    prospect: Prospect, beam: np.ndarray, allowance: Allowance, pending: np.ndarray
+) -> np.ndarray:
+    """(n, beams) bool. `beam` (n,) is served; `pending` (n, beams) were asked for and not yet reported."""
+    size = prospect.probabilities.shape[1]
+    offsets = np.arange(size, dtype=np.float32) - beam[:, None].astype(np.float32)
+    offsets -= prospect.wraps * size * np.rint(offsets / size)
+    worth = np.maximum(
+        _worth_nearby(prospect, beam, offsets, allowance), _worth_searching(prospect, beam, offsets, pending)
+    )
+    count = (worth > allowance.price).sum(axis=1, keepdims=True).clip(allowance.fewest, allowance.most)
+    ranked = np.argsort(-worth - 1e-6 * prospect.probabilities, axis=1, kind="stable")
+    probes = np.zeros(worth.shape, bool)
+    probes[np.arange(len(beam))[:, None], ranked] = np.arange(size) < count
+    return probes
 
-    `table[i, j]` is the loss of j when i is best.
+
+def _worth_nearby(
+    prospect: Prospect, beam: np.ndarray, offsets: np.ndarray, allowance: Allowance
+) -> np.ndarray:
+    """(n, beams) what each probe around the likely beams adds to those picked before it, greedily.
+
+    Teaching is a Kalman update. Over the likely beams i, reading j is  level - table[j, i] + noise,  and a
+    probe is worth the expected loss times the share of the direction's variance that it explains.
     """
+    probabilities, width = prospect.probabilities, prospect.width
     count, size = probabilities.shape
     rows = np.arange(count)
-    width = min(max(CANDIDATES, *(each.fewest for each in allowances)), size)
-    candidates = probabilities.argpartition(size - width, axis=1)[:, size - width :]
-    chances = probabilities[rows[:, None], candidates]
-    costs = table[candidates[:, None, :], candidates[:, :, None]]  # (n, chosen, best)
-    penalties = chances * np.float32(-1e-6)  # a tie goes to the likelier beam
-    picked: list[list[int]] = [[] for _ in allowances]
-    left = [math.inf] * count
-    choosing = [row for row, allowance in enumerate(allowances) if allowance.most > 0]
-    while choosing:
-        expected = (costs @ chances[:, :, None])[:, :, 0] + penalties
-        best = expected.argmin(axis=1)
-        going_on = []
-        for row in choosing:
-            (fewest, most, worth), beams, column = allowances[row], picked[row], best.item(row)
-            after = expected.item(row, column)
-            if len(beams) < fewest or left[row] - after > worth:
-                beams.append(candidates.item(row, column))
-                left[row], penalties[row, column] = after, math.inf
-                if len(beams) < min(most, width) and (len(beams) < fewest or after > worth):
-                    going_on.append(row)
-        if choosing := going_on:
-            costs = np.minimum(costs, costs[rows, best, None])
-    far = float(table[0].sum()) / size  # what a best beam outside the candidates costs
-    covered = chances.sum(axis=1).tolist()
-    return [Choice(picked[row], left[row] + (1 - covered[row]) * far) for row in range(count)]
-
-
-def adaptive_allowance(policy: Policy, health: Health) -> Allowance:
-    fewest = DOUBTED_PROBES if health.doubted else 1
-    if not policy.probe_budget:
-        return Allowance(fewest, CANDIDATES, policy.tolerated_loss)
-    # Savings make probes cheap, and debt makes them dear.
-    price = math.exp(min(max(-health.credit / 4, -5), 5))
-    most = min(int(health.credit + 2 * policy.probe_budget + 2), CANDIDATES)
-    return Allowance(fewest, most, policy.tolerated_loss * price)
-
-
-def adaptive_probes(policy: Policy, health: Health, choice: Choice, step_seconds: float) -> list[int] | None:
-    """The beams to measure after all, or None for a sweep."""
-    affordable = not policy.probe_budget or health.credit > -2
-    unsearched = min(health.blocked_for, health.since_sweep)
-    doubted_pause = SLIPPED_SWEEP_FRAMES if health.fall > SLIP else DOUBTED_SWEEP_FRAMES
-    wants_sweep = (
-        health.lost
-        or (choice.loss_left > HOPELESS_LOSS and health.since_sweep > 2)
-        or (health.doubted and health.since_sweep >= doubted_pause)
-        or unsearched >= max(BLOCKED_SWEEP_SECONDS / step_seconds, 10)
+    column = rows[:, None]
+    likely = probabilities.argpartition(max(size - settings.CANDIDATES, 0), axis=1)[:, -settings.CANDIDATES :]
+    flanks = beam[:, None] + np.rint(_FLANKS * np.maximum(width, 1)).astype(int)
+    flanks = np.where(prospect.wraps, flanks % size, flanks.clip(0, size - 1))
+    candidates = np.concatenate([beam[:, None], likely, flanks], axis=1)
+    chances, table = probabilities[column, likely], prospect.loss_table(candidates, likely)
+    shares = chances / chances.sum(axis=1, keepdims=True)
+    directions = (offsets[column, likely] / (width + 1)).clip(-1.5, 1.5)
+    # Square-root form: a row's squared length is a variance. The last row is the direction's.
+    deviations = np.concatenate([table, directions[:, None]], axis=1)
+    deviations = (deviations - deviations @ shares[:, :, None]) * np.sqrt(shares)[:, None]
+    level = np.full((count, deviations.shape[1], 1), settings.LEVEL_SPREAD, np.float32)
+    level[:, -1] = 0
+    roots = np.concatenate([deviations, level], axis=2)
+    at_stake = (chances * table[:, 0]).sum(axis=1, keepdims=True)
+    a_variance = (
+        settings.TEACHING_WORTH * at_stake / (np.square(roots[:, -1]).sum(axis=1, keepdims=True) + 1e-6)
     )
-    if not health.answered or (wants_sweep and affordable):
-        return None
-    if health.blocked:
-        # A reflection that goes on working would hide the end of a blockage, so the old beam is watched too.
-        return [*choice.beams, health.clear_beam] if affordable else choice.beams
-    # A lone probe chooses nothing and only checks the level, so every other frame is enough.
-    return choice.beams if len(choice.beams) > 1 or health.since_measured >= UNMEASURED_FRAMES else []
+    noise = np.square(prospect.noise) + 0.02
+    # Unless the strongest probe is served at once, only a gain that stands out of the noise is won.
+    margin = np.where(allowance.instant, 0, 2 + 2 * prospect.noise).astype(np.float32)[..., None]
+
+    worth, least = np.zeros(probabilities.shape, np.float32), table[:, :1]
+    ceiling, free = np.full(count, np.inf, np.float32), np.ones(candidates.shape, bool)
+    for picked in range(min(int(allowance.most.max()), candidates.shape[1])):
+        variances = np.einsum("nck,nck->nc", roots[:, :-1], roots[:, :-1]) + noise
+        gains = a_variance * np.square(roots[:, :-1] @ roots[:, -1, :, None])[..., 0] / variances
+        gains += (np.maximum(least - table - margin, 0) @ chances[:, :, None])[..., 0]
+        if not picked:  # the served beam goes first where the strongest probe is served, or a lone probe only checks the level
+            gains[:, 0] += 1e3 * (allowance.instant[:, 0] | (gains.max(axis=1) < allowance.price[:, 0]))
+        best = (gains * free - ~free).argmax(axis=1)
+        ceiling = np.minimum(gains[rows, best] * free[rows, best], ceiling) * 0.999
+        chosen = candidates[rows, best]
+        worth[rows, chosen] = np.maximum(worth[rows, chosen], ceiling + 1e-5)
+        if ((ceiling < allowance.price[:, 0]) & (picked + 1 >= allowance.fewest[:, 0])).all():
+            break
+        free &= candidates != chosen[:, None]
+        least = np.minimum(least, table[rows, best, None])
+        root, variance = roots[rows, best], variances[rows, best, None]
+        roots = roots - (roots @ root[:, :, None]) * (root / (variance + np.sqrt(variance * noise)))[:, None]
+    return worth
 
 
-def probe_mask(probes: Sequence[list[int] | None], size: int) -> np.ndarray:
-    """(n, size) bool from each row's beams; None is a sweep."""
-    mask = np.zeros((len(probes), size), bool)
-    for row, beams in enumerate(probes):
-        if beams is None:
-            mask[row] = True
-        for beam in beams or ():
-            mask[row, beam] = True
-    return mask
+def _worth_searching(
+    prospect: Prospect, beam: np.ndarray, offsets: np.ndarray, pending: np.ndarray
+) -> np.ndarray:
+    """(n, beams) the worth of one probe in each lobe-wide stretch of the codebook away from the served beam.
+
+    A lost link puts its probability everywhere, and so this becomes a sweep, as coarse as the lobes allow.
+    """
+    count, size = offsets.shape
+    stretches = np.rint(offsets / np.maximum(1.5 * prospect.width, 1))
+    everywhere = np.broadcast_to(np.arange(size), offsets.shape)
+    at_stake = (
+        prospect.probabilities
+        * prospect.loss_table(beam[:, None], everywhere)[:, 0]
+        * (np.abs(stretches) > 1)
+    )
+    cells = (stretches.astype(int) + size + 2 * size * np.arange(count)[:, None]).ravel()
+    total = np.bincount(cells, at_stake.ravel())
+    found = np.flatnonzero((total > 0) & (np.bincount(cells, pending.ravel()) == 0))
+    rows, middle = found // (2 * size), np.bincount(cells, (at_stake * offsets).ravel())[found] / total[found]
+    worth = np.zeros(offsets.shape, np.float32)
+    worth[rows, (beam[rows] + np.rint(middle).astype(int)) % size] = settings.SEARCH_WORTH * total[found]
+    return worth

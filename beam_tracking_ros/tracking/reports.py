@@ -8,6 +8,14 @@ import numpy as np
 from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
 
+MAX_REPORTS = 512  # that wait for one slot, or are merged in one
+SWEEP_SHARE = 0.75  # of the beams; real sweeps have holes
+
+
+def is_sweep(powers: np.ndarray) -> np.ndarray:
+    """Whether enough of each row (..., beams) was measured to know every beam's loss."""
+    return np.isfinite(powers).sum(axis=-1) >= max(SWEEP_SHARE * powers.shape[-1], 2)
+
 
 def nearest_frame(stamps: Sequence[int], stamp: int) -> int | None:
     """The index of the nearest of rising `stamps`, the earlier on a tie; None if all are another drive's."""

@@ -1,132 +1,221 @@
-"""The tracker step, for n drives at once. Live links, evaluation and closed-loop training all run it."""
+"""The tracker of one drive: reports in, and for each slot a beam and its probes out.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+Stamps are ns, and beams are in the filter's order.
+"""
+
+import math
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
-from beam_tracking_ros.tracking.inputs.features import ELAPSED, Arrays
-from beam_tracking_ros.tracking.losses import best_of
-from beam_tracking_ros.tracking.monitor import Health
-from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.predictor import Predictor
-from beam_tracking_ros.tracking.probing import (
-    Allowance,
-    adaptive_allowance,
-    adaptive_probes,
-    choose_probes,
-    probe_mask,
-)
-
-STICKINESS = 1.1  # the beam in use counts as this much likelier, so that near ties cause no switch
-DOUBTED_SOFTENING = 0.7  # exponent that flattens a doubted model's forecast
+from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.tracking import settings
+from beam_tracking_ros.tracking.filter.belief import Belief, BeliefFilter, Sensed
+from beam_tracking_ros.tracking.filter.interface import Timing
+from beam_tracking_ros.tracking.model.card import HORIZONS
+from beam_tracking_ros.tracking.monitor import Monitor
+from beam_tracking_ros.tracking.policy import Policy, allowed_feedback
+from beam_tracking_ros.tracking.probing import Allowance, Prospect, choose_beam, choose_probes
+from beam_tracking_ros.tracking.radio_clock import RadioClock
+from beam_tracking_ros.tracking.reports import is_sweep
+from beam_tracking_ros.tracking.slots import Pace, Slot, SlotHistory
 
 
-class State(NamedTuple):
-    memory: np.ndarray
-    healths: list[Health]
-
-    def first(self, count: int) -> "State":
-        """The state of the first `count` drives, for when the others have ended."""
-        return State(self.memory[:count], self.healths[:count])
-
-
-class Step(NamedTuple):
-    probabilities: np.ndarray  # (n, horizons, beams)
-    probes: np.ndarray  # (n, beams) bool: measure these
-    state: State
+class Verdict(NamedTuple):
+    probabilities: np.ndarray  # (horizons, beams)
+    losses: np.ndarray  # (horizons, beams) dB, expected
+    beam: int
+    probes: np.ndarray  # (beams,) bool
+    power: float  # dB expected of `beam`
 
 
-@dataclass
+class RadioRecord:
+    """What has been learnt of the radio. It outlasts a drive."""
+
+    def __init__(self, size: int, step: float) -> None:
+        self.clock = RadioClock(size)
+        self.slots, self.reports = Pace(round(step * SECOND)), Pace(round(step * SECOND))
+        self.delay: float | None = None  # ns from a measurement to the first decision that has it
+        self.unused: Counter[str] = Counter()  # reports, by reason
+
+    @property
+    def period(self) -> int:
+        """ns between reports; between slots while that is not known."""
+        return self.reports.period if self.reports.known else self.slots.period
+
+
 class Tracker:
-    predictor: Predictor
-    loss_table: np.ndarray  # (beams, beams) dB: the loss of column j when row i is best
-    step_seconds: float
-    policy: Policy
-    unfamiliar: bool = False  # the model is known never to have seen this site
-    normal_contradictions: float = 0.1
+    def __init__(
+        self, filter: BeliefFilter, policy: Policy, radio: RadioRecord, stamp: int, sensed: Sensed
+    ) -> None:
+        self.filter, self.policy, self._radio = filter, policy, radio
+        self._unasked = np.zeros(filter.memory.size, bool)
+        self._history = SlotHistory(Slot(stamp - 2 * SECOND, sensed, self._unasked, belief=filter.start()))
+        self.monitor = Monitor(stamp)
+        self.newest_report: int | None = None  # when it was measured
+        self._served, self._credit = -1, 0.0  # the credit is in probes, saved against the budget
+        self._opened, self._strays = False, 0
+        radio.clock.begin_drive()
 
-    def start(self, count: int) -> State:
-        return State(self.predictor.start(count), [Health()] * count)
+    @property
+    def belief(self) -> Belief:
+        belief = self._history.newest_taken.belief
+        assert belief is not None
+        return belief
 
-    def step(self, state: State, senses: Arrays, reported: np.ndarray) -> Step:
-        """Forecast one frame. `reported` (n, beams) is all that the radio said of the frame before."""
-        measured, is_label = self.feedback(reported)
-        healths = self._monitored(state.healths, measured, is_label, senses["cues"][:, ELAPSED])
-        probabilities, memory = self.predictor.step(state.memory, senses, measured, is_label)
-        probabilities = self._tempered(probabilities, healths)
-        now = probabilities[:, 0]
-        for row, expected in enumerate(now.argmax(axis=1).tolist()):
-            healths[row].chances, healths[row].expected = now[row], expected
-        return Step(probabilities, self.probes(now, healths), State(memory, healths))
+    def decide(self, stamp: int, sensed: Sensed, reports: list[Report], step: float) -> Verdict:
+        """One slot. `reports` have arrived since the last; `step` is the seconds between horizons."""
+        self._radio.slots.note(stamp)
+        self._file(reports, stamp, sensed)
+        slot = self._slot_at(stamp, sensed)
 
-    def feedback(self, reported: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return allowed_feedback(self.policy, reported)
+        belief, since = self._belief_at(stamp, sensed)
+        ahead = np.append(step * np.arange(HORIZONS), [self.policy.lead_time] * bool(self.policy.lead_time))
+        leads = (max(stamp - since, 0) + ahead * SECOND) / self._radio.period
+        probabilities, losses, prospect = self.filter.outlook(belief, leads[None].astype(np.float32), sensed)
 
-    def probes(self, chances: np.ndarray, healths: Sequence[Health]) -> np.ndarray:
-        policy, mode = self.policy, self.policy.mode
-        if mode == "probe":
-            return self.fixed_probes(chances, healths, [policy.probe_count] * len(healths))
-        if mode != "adaptive":
-            return np.full(chances.shape, mode == "sweep")
-        choices = choose_probes(chances, self.loss_table, [adaptive_allowance(policy, h) for h in healths])
-        probes = [
-            adaptive_probes(policy, health, choice, self.step_seconds)
-            for health, choice in zip(healths, choices, strict=True)
-        ]
-        return probe_mask(probes, chances.shape[1])
+        at_use = losses[0, -1 if self.policy.lead_time else 0]
+        self._served = int(choose_beam(at_use[None], np.array([self._served]))[0])
+        slot.asked = self._choose_probes(stamp, belief, prospect)
 
-    def fixed_probes(
-        self, chances: np.ndarray, healths: Sequence[Health], counts: Sequence[int]
-    ) -> np.ndarray:
-        choices = choose_probes(chances, self.loss_table, [Allowance(count, count) for count in counts])
-        probes = [
-            each.beams if health.answered else None for health, each in zip(healths, choices, strict=True)
-        ]
-        return probe_mask(probes, chances.shape[1])
+        self._radio.clock.note_decision(stamp, slot.asked)
+        self.monitor.note_slot(int(slot.asked.sum()), float(at_use[self._served]))
+        self._history.trim()
+        power = self._power(belief, float(at_use[self._served]))
+        return Verdict(probabilities[0, :HORIZONS], losses[0, :HORIZONS], self._served, slot.asked, power)
 
-    def _monitored(
-        self, earlier: list[Health], measured: np.ndarray, is_label: np.ndarray, elapsed: np.ndarray
-    ) -> list[Health]:
-        counts, peaks = (measured == measured).sum(axis=1).tolist(), best_of(measured).tolist()
-        budget, most_contradictions = self.policy.probe_budget, 0.15 + 1.5 * self.normal_contradictions
-        healths = []
-        for row, (label, steps) in enumerate(zip(is_label.tolist(), elapsed.tolist(), strict=True)):
-            seconds = steps * self.step_seconds
-            health = earlier[row].after(measured[row], counts[row], peaks[row], label, seconds, budget)
-            health.doubted = self.unfamiliar or health.contradictions > most_contradictions
-            healths.append(health)
-        return healths
+    def revise(self, stamp: int, sensed: Sensed, reports: list[Report]) -> tuple[int, float]:
+        """The beam and its power for the slot at `stamp`, now that more reports have arrived within it."""
+        self._file(reports, stamp, sensed)
+        belief, since = self._belief_at(stamp, sensed)
+        estimate, slot = belief.estimate, self._history.nearest(stamp)
+        exact = not estimate.stepped.item() and estimate.noise.item() < settings.EXACT_NOISE
+        if (
+            exact
+            and not self.policy.lead_time
+            and slot
+            and slot.readings is not None
+            and np.isfinite(slot.readings).any()
+        ):
+            self._served = int(np.nanargmax(slot.readings))
+            return self._served, float(slot.readings[self._served])
+        lead = (max(stamp - since, 0) + self.policy.lead_time * SECOND) / self._radio.period
+        losses = self.filter.outlook(belief, np.array([[lead]], np.float32), sensed)[1][:, 0]
+        self._served = int(choose_beam(losses, np.array([self._served]))[0])
+        return self._served, self._power(belief, float(losses[0, self._served]))
 
-    def _tempered(self, probabilities: np.ndarray, healths: list[Health]) -> np.ndarray:
-        sticky, doubted = self.policy.mode == "adaptive", [row for row, h in enumerate(healths) if h.doubted]
-        if not sticky and not doubted:
-            return probabilities
-        weights = probabilities.copy()  # the predictor may keep its own
-        for row, health in enumerate(healths if sticky else ()):
-            if health.served >= 0:
-                weights[row, :, health.served] *= STICKINESS
-        if doubted:
-            weights[doubted] **= DOUBTED_SOFTENING
-        return weights / weights.sum(axis=2, keepdims=True)
+    def _slot_at(self, stamp: int, sensed: Sensed) -> Slot:
+        if (slot := self._history.nearest(stamp)) is None or slot.stamp != stamp:
+            self._history.add(slot := Slot(stamp, sensed, self._unasked))
+        return slot
 
+    def _file(self, reports: list[Report], now: int, sensed: Sensed) -> None:
+        """Give each report to the slot in which it was measured."""
+        radio, history = self._radio, self._history
+        for report in reports:
+            if (stamp := self._measured_at(report, now)) is None:
+                radio.unused["too late"] += 1
+                continue
+            slot = history.nearest(stamp)
+            if (
+                slot is None or abs(slot.stamp - stamp) > radio.slots.period / 2
+            ):  # the radio keeps its own timing
+                history.add(slot := Slot(stamp, sensed, self._unasked))
+            if not slot.reports:
+                radio.reports.note(stamp)
+                radio.delay = (
+                    now - stamp if radio.delay is None else radio.delay + (now - stamp - radio.delay) / 4
+                )
+            history.file(Report(stamp, report.powers), slot)
+            self.newest_report = max(stamp, self.newest_report or stamp)
+            self.monitor.note_report(now)
 
-def served_beams(probabilities: np.ndarray, measured: np.ndarray) -> np.ndarray:
-    """Under probing: the strongest measured beam, else the best forecast. Both inputs are (n, beams)."""
-    strongest = best_of(measured)
-    return np.where(strongest >= 0, strongest, probabilities.argmax(axis=-1))
+    def _measured_at(self, report: Report, now: int) -> int | None:
+        """The report's stamp on the slots' clock; None if the filter cannot go back that far."""
+        clock, period, slots = self._radio.clock, self._radio.slots.period, self._history.slots
+        stamp = clock.corrected(report.stamp, np.isfinite(report.powers), period)
+        self._strays = self._strays + 1 if stamp <= slots[0].stamp + period // 2 else 0
+        # Nothing is measured after it arrives, and a radio whose every report is too late has a wrong clock.
+        if stamp > now + period // 2 or self._strays > settings.LATE_REPORTS // 2:
+            last = max((slot.stamp for slot in slots[1:] if slot.stamp <= now), default=now)
+            clock.move(last - stamp)
+            return last
+        return None if self._strays else stamp
 
+    def _belief_at(self, now: int, sensed: Sensed) -> tuple[Belief, int]:
+        """Take in the slots that have a report or will get none. Gives the belief, and the time that it is for."""
+        period, last = self._radio.period, self._history.newest_taken
+        delay = settings.SILENCE * SECOND if self._radio.delay is None else self._radio.delay
+        overdue = now - (0 if self.policy.mode == "none" else delay + 2.5 * period)
+        for slot in self._history.untaken():
+            if slot.reports or last.stamp + 0.75 * period < slot.stamp <= overdue:
+                slot.belief, last = self._after(last, slot), slot
+        assert last.belief is not None
+        if last.belief.estimate.width.item():
+            return last.belief, last.measured_at
+        return self._after(last, Slot(now, sensed, self._unasked)), now  # nothing is known yet but the priors
 
-def allowed_feedback(policy: Policy, reported: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What the mode lets through, and whether that is a bare label."""
-    mode = policy.mode
-    if mode == "none":
-        return np.full_like(reported, np.nan), np.zeros(len(reported), bool)
-    if mode == "best":
-        best = best_of(reported)
-        labels = np.where(np.arange(reported.shape[1]) == best[:, None], np.float32(0), np.float32("nan"))
-        return labels, best >= 0
-    if mode == "sweep":
-        return reported, (reported == reported).sum(axis=1) == 1
-    return reported, np.zeros(len(reported), bool)
+    def _after(self, last: Slot, slot: Slot) -> Belief:
+        assert last.belief is not None
+        period, begun = self._radio.period, last.belief.estimate.width.item()
+        reported = np.full(len(slot.asked), np.nan, np.float32) if slot.readings is None else slot.readings
+        readings, is_label = allowed_feedback(self.policy, reported[None])
+        heard = np.isfinite(readings[0])
+        # Beams that were asked for and left out are weak. That holds only if the radio answered this decision.
+        answers = bool(slot.reports) and not is_label[0] and not (heard & ~slot.asked).any()
+        elapsed = min(max((slot.measured_at - last.measured_at) / period, 0.01), 30) if begun else 1.0
+        timing = Timing(
+            *np.array([elapsed, period / SECOND, is_label[0], self.filter.wraps.item()], "f4")[:, None, None]
+        )
+        asked = slot.asked if answers else self._unasked
+        belief = self.filter.update(last.belief, readings, asked[None], timing, slot.sensed, not slot.learnt)
+        if heard.any():
+            self._opened |= bool(asked.all() or is_label[0] or is_sweep(reported))
+            if not slot.learnt:
+                level, depth = belief.estimate.level.item(), belief.estimate.depth.item()
+                self.monitor.note_level(
+                    slot.stamp, *((math.nan, math.inf) if is_label[0] else (level, depth))
+                )
+            slot.learnt = True
+        return belief
+
+    def _choose_probes(self, stamp: int, belief: Belief, prospect: Prospect) -> np.ndarray:
+        policy, size = self.policy, len(self._unasked)
+        if not policy.probing:
+            return np.full(size, policy.mode == "sweep")
+        pending = self._pending(stamp)
+        if not self._opened and not pending.all():
+            return np.ones(size, bool)
+        fewest = most = policy.probe_count
+        price = math.inf
+        if policy.mode == "adaptive":
+            fewest, most, price = 1, size, policy.tolerated_loss
+        if policy.mode == "adaptive" and policy.probe_budget:
+            # Savings make probes cheap, and debt makes them dear.
+            price *= math.exp(min(max(-self._credit / 4, -5), 5))
+            most = max(int(self._credit + 2 * policy.probe_budget + 2), 0)
+            fewest = int(self._credit + policy.probe_budget > 0)
+        prompt = (self._radio.delay or 0) < 1.5 * self._radio.period
+        terms = (fewest, most, price, prompt and not belief.estimate.stepped.item())
+        allowance = Allowance(*(np.array([[term]]) for term in terms))
+        probes = choose_probes(prospect, np.array([self._served]), allowance, pending[None])[0]
+        self._credit = (
+            min(self._credit + policy.probe_budget - probes.sum(), size) if policy.probe_budget else 0
+        )
+        return probes
+
+    def _pending(self, now: int) -> np.ndarray:
+        """(beams,) asked for, and on their way. A radio slower than the slots skips the decisions between its turns."""
+        radio, pending = self._radio, self._unasked
+        delay = settings.SILENCE * SECOND / 2 if radio.delay is None else radio.delay
+        for slot in self._history.untaken():
+            turns = (slot.stamp - (self.newest_report or slot.stamp)) / radio.period
+            on_a_turn = abs(turns - round(turns)) * radio.period <= radio.slots.period / 2
+            if on_a_turn and now - slot.stamp < delay + radio.period / 2:
+                pending = pending | slot.asked
+        return pending
+
+    def _power(self, belief: Belief, expected_loss: float) -> float:
+        measures = self.policy.mode not in ("none", "best") and belief.estimate.started.item()
+        return belief.estimate.level.item() - expected_loss if measures else math.nan

@@ -52,8 +52,8 @@ def test_a_model_of_another_grid_is_refused_only_where_the_site_states_its_grid(
 def map_chances(model, bag):
     """What the site's supports alone say of each frame of the first drive."""
     drive = read_drives(bag)[0]
-    senser = model.senser(drive.site, model.card.codebook)
-    return senser(drive.motion, drive.elapsed(0.1), {})["map"][:, 0, 0], drive.best
+    extractor = model.extractor(drive.site, model.card.codebook)
+    return extractor(drive.motion, drive.elapsed(0.1), {})["map"][:, 0, 0], drive.best
 
 
 def test_a_new_model_gets_the_supports_as_if_it_had_been_adapted_itself(weak_model, good_model, tmp_path):

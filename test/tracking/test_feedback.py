@@ -13,7 +13,7 @@ from beam_tracking_ros.evaluation.metrics import served_losses
 from beam_tracking_ros.evaluation.replay import ModelSystem, replay
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.readings import Report
-from beam_tracking_ros.tracking.alpha_beta import AlphaBetaFilter
+from beam_tracking_ros.evaluation.alpha_beta import AlphaBetaFilter
 from beam_tracking_ros.tracking.inputs.features import CUE_SIZE
 from beam_tracking_ros.tracking.probing import Allowance, choose_probes, probe_mask
 from beam_tracking_ros.tracking.site.support_filter import SupportMatcher

@@ -31,13 +31,13 @@ def corpus_senses(corpus: Corpus, encoder: Network | None, max_supports: int) ->
             group = np.flatnonzero((corpus.site_of == site) & (folds == fold))
             yaws = np.nan_to_num(corpus.yaws[group], nan=np.inf)
             for yaw in np.unique(yaws):
-                senser = FeatureExtractor(
+                extractor = FeatureExtractor(
                     corpus.step, corpus.ranked, float(yaw) if np.isfinite(yaw) else None, corpus.on_vehicle,
                     site_map, encoder, trained_here=len(corpus.sites) == 1,
                 )  # fmt: skip
                 same = group[yaws == yaw]
                 for frames in np.array_split(same, len(same) // CHUNK + 1):
-                    made = senser(
+                    made = extractor(
                         corpus.motion[frames], np.full(len(frames), corpus.step), corpus.views(frames)
                     )
                     for name, values in made.items():

@@ -30,7 +30,7 @@ def varied_senses(corpus: Corpus, encoder: Network, pointing: np.ndarray, max_su
         codes = pack_losses(corpus.losses[supports])
         for frames in _stretches(corpus, site):
             yaw = float(corpus.yaws[frames[0]])
-            senser = FeatureExtractor(
+            extractor = FeatureExtractor(
                 corpus.step, corpus.ranked, yaw if np.isfinite(yaw) else None, corpus.on_vehicle,
                 encoder=encoder, sight=BeamDirections(pointing),
             )  # fmt: skip
@@ -40,17 +40,17 @@ def varied_senses(corpus: Corpus, encoder: Network, pointing: np.ndarray, max_su
                     count = int(random.uniform(1.5, 6) * corpus.codebook.beams)
                     kept = np.roll(kept, random.integers(len(supports) + 1))[:count]
                 else:
-                    senser.trained_here = len(corpus.sites) == 1
-                senser.background = background
-                senser.site_map = RadioMap(corpus.places[supports[kept]], codes[kept])
-                senser.sight = BeamDirections.fitted(pointing, sightings[kept], codes[kept])
+                    extractor.trained_here = len(corpus.sites) == 1
+                extractor.background = background
+                extractor.site_map = RadioMap(corpus.places[supports[kept]], codes[kept])
+                extractor.sight = BeamDirections.fitted(pointing, sightings[kept], codes[kept])
             motion, views = corpus.motion[frames], corpus.views(frames)
             if random.random() < UNPLACED:
                 motion[:] = np.nan
             if random.random() < CUT_SENSOR:
                 cut = random.choice(list(corpus.view_shapes))
                 views[f"has_{cut}"][random.integers(len(frames) // 2 + 1) :] = 0
-            for name, values in senser(motion, np.full(len(frames), corpus.step), views).items():
+            for name, values in extractor(motion, np.full(len(frames), corpus.step), views).items():
                 if name not in senses:
                     senses[name] = disk_array((len(corpus), *values.shape[1:]), np.float32)
                 senses[name][frames] = values

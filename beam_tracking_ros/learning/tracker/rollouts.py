@@ -14,7 +14,7 @@ from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.model.card import Calibration
 from beam_tracking_ros.tracking.monitor import Health
 from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.predictor import NetworkPredictor
+from beam_tracking_ros.tracking.model.predictor import NetworkPredictor
 from beam_tracking_ros.tracking.tracker import Tracker, allowed_feedback
 
 MODE_SHARES = {"none": 0.1, "best": 0.27, "sweep": 0.2, "probe": 0.25, "adaptive": 0.18}

@@ -12,7 +12,7 @@ from beam_tracking_ros.nodes.ros.messages import ForecastMessage
 from beam_tracking_ros.nodes.tracker.served_link import LinkState
 from beam_tracking_ros.sensing.maps.coordinates import RECEIVER_SIZE
 from beam_tracking_ros.sensing.navigation.poses import beam_direction
-from beam_tracking_ros.tracking.link import TOP_BEAMS
+from beam_tracking_ros.tracking.forecast import TOP_BEAMS
 
 Vector = Sequence[float] | np.ndarray
 Colour = tuple[float, float, float, float]

@@ -11,7 +11,7 @@ from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import point_cloud_bytes
 from beam_tracking_ros.recordings.codecs.cdr import build, deserialize, serialize, stamp_of
 from beam_tracking_ros.sensing.readings import SECOND
-from beam_tracking_ros.tracking.link import Forecast
+from beam_tracking_ros.tracking.forecast import Forecast
 
 BEAM = "beam"
 FORECAST = "beam_forecast"

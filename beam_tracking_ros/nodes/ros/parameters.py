@@ -80,7 +80,7 @@ class FusionParameters(OutboxParameters):
 
 
 class TrackerParameters(Policy, UpdateParameters):
-    lead_time: float = Field(0.0, ge=0, le=2, description="s that the radio needs to apply a beam")
+    memory_file: str = Field("", description="keeps what was learnt of the site across restarts")
     device: Literal["cpu", "cuda"] = Field("cpu", description="cuda needs onnxruntime-gpu")
     collect_supports: bool = Field(False, description="adapt to the site from the sweeps that arrive")
     supports_file: str = Field("", description="where they are kept; default: MODEL.supports")

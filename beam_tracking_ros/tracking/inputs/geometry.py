@@ -1,5 +1,7 @@
 """The link as the tracked array sees it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from beam_tracking_ros.radio.codebook import Codebook
@@ -65,3 +67,19 @@ class DirectBeam:
         else:
             pointing = (np.arctan2(y, x) - self._first) % (2 * np.pi) + self._first
         return np.interp(pointing, self._pointing, self._ranks).astype(np.float32)
+
+
+class Course(NamedTuple):
+    """How the far ends of n links move, seen from the array. Each field is (n,), and 0 where not `known`."""
+
+    known: np.ndarray
+    bearing: np.ndarray  # rad anticlockwise
+    turn: np.ndarray  # the bearing's rate, rad/s
+    velocity: np.ndarray  # m/s, as x + iy
+
+    @classmethod
+    def of(cls, place: np.ndarray) -> "Course":
+        """From `link_place`."""
+        known = np.isfinite(place[:, 0])
+        x, y, _, vx, vy, _, _ = np.where(known[:, None], place, 0).T
+        return cls(known, np.arctan2(y, x), (x * vy - y * vx) / (x * x + y * y + 1), vx + 1j * vy)

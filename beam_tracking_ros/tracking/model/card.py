@@ -10,7 +10,7 @@ from beam_tracking_ros.common.settings import Settings
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.site import Site
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HORIZONS = 5
 SAME_SITE_DEGREES = 5e-4  # about 50 m
 
@@ -48,7 +48,7 @@ class ModelCard(Settings):
     format: int = FORMAT_VERSION
     preset: str
     step: float = Field(gt=0, le=2, description="s between horizons")
-    codebook: Codebook | None = Field(description="None only for the untrained filter")
+    codebook: Codebook | None = Field(description="None for a model that serves any")
     views: dict[str, tuple[int, ...]] = Field({}, description="the encoder's inputs and their shapes")
     uses_position: bool = False
     site: Site = Field(Site(), description="settings for where parameters and topics give none")
@@ -63,8 +63,12 @@ class ModelCard(Settings):
         return hashlib.sha256(self.model_dump_json(include={"views", "site"}).encode()).hexdigest()[:16]
 
     def site_index(self, site: Site) -> int | None:
-        """Which known site this is. With nothing to tell by, a model of one site takes it for its own."""
+        """Which known site this is. With nothing to tell by, a model of one site takes it for its own.
+
+        A model of a simulated site takes only a simulated one so: it has seen no place on Earth.
+        """
         verdicts = [known.matches(site) for known in self.sites]
         if True in verdicts:
             return verdicts.index(True)
-        return 0 if verdicts == [None] else None
+        made_up = self.training.get("simulated") and not any(known.adapted for known in self.sites)
+        return 0 if verdicts == [None] and (site.simulated or not made_up) else None

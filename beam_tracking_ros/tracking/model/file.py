@@ -25,6 +25,11 @@ class ModelFile:
     graphs: dict[str, bytes] = field(default_factory=dict)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
+    def arrays_under(self, prefix: str) -> dict[str, np.ndarray]:
+        return {
+            name.removeprefix(prefix): each for name, each in self.arrays.items() if name.startswith(prefix)
+        }
+
     def to_bytes(self) -> bytes:
         members = {CARD: self.card.model_dump_json().encode()}
         members |= {f"{name}.onnx": graph for name, graph in self.graphs.items()}

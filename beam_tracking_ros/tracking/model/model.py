@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,48 +13,50 @@ from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_BEAMS, MAX_GRID_CELLS
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.alpha_beta import AlphaBetaFilter
+from beam_tracking_ros.tracking.filter.belief import check_filter
+from beam_tracking_ros.tracking.filter.memory import SiteMemory
+from beam_tracking_ros.tracking.filter.order import rank_order
+from beam_tracking_ros.tracking.filter.priors import priors_of
 from beam_tracking_ros.tracking.inputs.background import Background
 from beam_tracking_ros.tracking.inputs.features import Arrays, FeatureExtractor, Network
 from beam_tracking_ros.tracking.inputs.geometry import PLACE_SIZE
 from beam_tracking_ros.tracking.inputs.views import VIEWS
-from beam_tracking_ros.tracking.losses import assumed_loss_table
 from beam_tracking_ros.tracking.model.card import HORIZONS, ModelCard
 from beam_tracking_ros.tracking.model.file import ModelFile
 from beam_tracking_ros.tracking.model.onnx import Graph
+from beam_tracking_ros.tracking.model.predictor import NetworkPredictor, Predictor
 from beam_tracking_ros.tracking.model.relation import WINDOW, RelationCore, stacked_maps
-from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.predictor import NetworkPredictor, Predictor, rank_order
 from beam_tracking_ros.tracking.site.beam_directions import BeamDirections
 from beam_tracking_ros.tracking.site.radio_map import RadioMap, unpack_losses
 from beam_tracking_ros.tracking.site.support_filter import SupportMatcher
-from beam_tracking_ros.tracking.tracker import Tracker
 
 SHIPPED = Path(__file__).parent / "shipped"
-UNTRAINED = "none"
+GENERAL, UNTRAINED = "general", "none"
+OUR_PRESETS = ("tracker", "few-shot")
 
 
 class Model:
     """Shared by any number of links: it holds no state of a drive."""
 
     def __init__(self, file: ModelFile, name: str, device: str = "cpu") -> None:
-        self.file, self.card, self.name = file, file.card, name
+        self.file, self.card, self.name, self.device = file, file.card, name, device
         if unknown := set(self.card.views) - set(VIEWS):
             raise InputError(f"{name} takes the unknown input '{unknown.pop()}': upgrade the package")
         self.graphs = {part: Graph(graph, name, device) for part, graph in file.graphs.items()}
         self.site_maps: list[RadioMap] = []
         self._sights: dict[int | None, BeamDirections] = {}
-        if self.card.codebook is not None:
-            try:
+        try:
+            if self.trained:
                 self.site_maps = [self._site_map(index) for index in range(len(self.card.sites))]
-                self._warm_up()
-            except InputError:
-                raise
-            except (KeyError, ValueError, IndexError, TypeError) as error:
-                raise InputError(f"{name} is damaged ({error!r}): copy or train it again") from None
+            self._warm_up()
+        except InputError:
+            raise
+        except (KeyError, ValueError, IndexError, TypeError) as error:
+            raise InputError(f"{name} is damaged ({error!r}): copy or train it again") from None
 
     @property
     def trained(self) -> bool:
+        """Whether it was trained on, or adapted to, particular sites and one codebook."""
         return self.card.codebook is not None
 
     @property
@@ -76,7 +79,7 @@ class Model:
                 if size != own.size:
                     raise InputError(
                         f"model {self.name} is for a codebook of {own.size} beams, but this radio has "
-                        f"{size}: train a model on this rig's recordings, or use the model 'none'"
+                        f"{size}: train a model on this rig's recordings, or use the model 'general'"
                     )
             if codebook.kind == "indexed":  # it states no more than the size
                 return own
@@ -86,7 +89,7 @@ class Model:
             )
         return codebook
 
-    def senser(self, site: Site, codebook: Codebook, step: float | None = None) -> FeatureExtractor:
+    def extractor(self, site: Site, codebook: Codebook, step: float | None = None) -> FeatureExtractor:
         index = self.site_index(site, codebook)
         known = None if index is None else self.card.sites[index]
         return FeatureExtractor(
@@ -109,22 +112,18 @@ class Model:
             {view: arrays[prefix + view] for view in self.card.views if prefix + view in arrays}
         )
 
-    def tracker(self, site: Site, codebook: Codebook, policy: Policy, step: float | None = None) -> Tracker:
-        """`step` is for the untrained filter, which takes the frames' own."""
-        if not self.trained:
-            table = assumed_loss_table(codebook)
-            return Tracker(AlphaBetaFilter(codebook), table, step or self.card.step, policy, False, 1.0)
-        index, calibration = self.site_index(site, codebook), self.card.calibration
-        predictor: Predictor = NetworkPredictor(self._core(index), self._memory_size, codebook, calibration)
-        table = self.file.arrays["loss_table" if index is None else f"sites/{index}/loss_table"]
-        by_id = np.argsort(rank_order(codebook))
-        table = table[by_id][:, by_id].astype(np.float32)
+    def frame_predictor(self, site: Site, codebook: Codebook) -> Predictor | None:
+        """Its network that steps by frames, if it has one. Away from home, format 1's gives way to `general`."""
+        index = self.site_index(site, codebook)
+        if not self.graphs.keys() & {"core", "relation"} or (
+            index is None and self.card.preset in OUR_PRESETS
+        ):
+            return None
+        predictor = NetworkPredictor(self._core(index), self._memory_size, codebook, self.card.calibration)
         adapted = index is not None and self.card.sites[index].adapted
         if adapted and len(supports := self.file.arrays[f"sites/{index}/losses"]):
-            predictor = SupportMatcher(predictor, unpack_losses(supports), by_id)
-        return Tracker(
-            predictor, table, self.card.step, policy, index is None, calibration.contradiction_rate
-        )
+            return SupportMatcher(predictor, unpack_losses(supports), np.argsort(rank_order(codebook)))
+        return predictor
 
     def stack_views(self, frames: Sequence[dict[str, np.ndarray]]) -> Arrays:
         return stack_views(frames, self.card.views, self.name)
@@ -178,18 +177,26 @@ class Model:
         )
 
     def _warm_up(self) -> None:
-        """Run one frame: it takes the first call's cost now, and shows that the parts fit together."""
-        codebook = self.codebook_at(Site())
-        assert codebook is not None
-        for shape in (*self.card.views.values(), (self._memory_size,)):
+        """Run each network once: it takes the first call's cost now, and shows that the parts fit together."""
+        codebook = self.card.codebook or Codebook(beams=16)
+        if "update" in self.graphs:
+            check_filter(self.graphs["update"], self.graphs["outlook"], codebook.size)
+        elif not (self.graphs.keys() & {"core", "relation"} or self.card.preset == UNTRAINED):
+            raise ValueError("it holds no network")
+        for shape in self.card.views.values():
             check_limit(f"{self.name}: cells of an input", np.prod(shape, dtype=float), MAX_GRID_CELLS)
         blank: Arrays = {view: np.zeros(shape, VIEWS[view].dtype) for view, shape in self.card.views.items()}
-        for known in self.card.sites or (None,):
-            site = self.card.site.model_copy(update={"name": known and known.name})
-            senses = self.senser(site, codebook)(np.ones((1, 7)), np.ones(1), self.stack_views([blank]))
-            tracker = self.tracker(site, codebook, Policy())
-            step = tracker.step(tracker.start(1), senses, np.zeros((1, codebook.size), np.float32))
-            if step.probabilities.shape != (1, HORIZONS, codebook.size) or np.isnan(step.probabilities).any():
+        for index, known in enumerate(self.card.sites):
+            if memory := self.file.arrays_under(f"sites/{index}/memory/"):
+                SiteMemory(1, codebook.size).fill(memory)
+            site = self.card.site.model_copy(update={"name": known.name, "simulated": True})
+            features = self.extractor(site, codebook)(np.ones((1, 7)), np.ones(1), self.stack_views([blank]))
+            forecast = priors_of(features, codebook)[:, :, -1]
+            if predictor := self.frame_predictor(site, codebook):
+                check_limit(f"{self.name}: cells of its memory", self._memory_size, MAX_GRID_CELLS)
+                measured = np.zeros((1, codebook.size), np.float32)
+                forecast, _ = predictor.step(predictor.start(1), features, measured, np.zeros(1, bool))
+            if forecast.shape != (1, HORIZONS, codebook.size) or np.isnan(forecast).any():
                 raise ValueError("its forecast is malformed")
 
 
@@ -218,12 +225,20 @@ def shipped_models() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob("*.beam"))
 
 
+@cache
+def general_model(device: str) -> Model:
+    """The shipped filter. It also serves `none`, and a site's model away from home."""
+    return Model(ModelFile.read(SHIPPED / f"{GENERAL}.beam", GENERAL), GENERAL, device)
+
+
 def load_model(source: str | Path = DEFAULT_MODEL, device: str = "cpu") -> Model:
-    """A model file, a shipped model's name, or 'none' for the untrained filter."""
+    """A model file, a shipped model's name, or 'none' for `general` without sensors and site memory."""
     name = str(source)
     if name.lower() == UNTRAINED:
-        return Model(ModelFile(ModelCard(preset=UNTRAINED, step=0.1, codebook=None)), UNTRAINED)
+        return Model(ModelFile(ModelCard(preset=UNTRAINED, step=0.1, codebook=None)), UNTRAINED, device)
     path = Path(name).expanduser()
+    if not path.is_file() and name == GENERAL:
+        return general_model(device)
     if not path.is_file() and name in shipped_models():
         path = SHIPPED / f"{name}.beam"
     if not path.is_file():

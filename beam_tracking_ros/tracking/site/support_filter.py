@@ -9,7 +9,7 @@ import numpy as np
 
 from beam_tracking_ros.tracking.inputs.features import MAP_DISTANCES, Arrays
 from beam_tracking_ros.tracking.losses import best_of
-from beam_tracking_ros.tracking.predictor import Predictor
+from beam_tracking_ros.tracking.model.predictor import Predictor
 from beam_tracking_ros.tracking.site.radio_map import soft_labels
 
 SHARE = 0.2

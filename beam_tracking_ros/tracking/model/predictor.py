@@ -1,10 +1,12 @@
-"""The part of a tracker that forecasts. Models, baselines and users' own predictors all have this shape."""
+"""A forecaster that steps once a frame. The papers' presets, format 1's core and users' own have this shape."""
 
 from typing import Protocol
 
 import numpy as np
 
 from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.tracking.filter.order import rank_order
+from beam_tracking_ros.tracking.filter.priors import softmax
 from beam_tracking_ros.tracking.inputs.features import Arrays, Network
 from beam_tracking_ros.tracking.model.card import Calibration
 
@@ -23,16 +25,6 @@ class Predictor(Protocol):
         `measured` (n, beams) holds the previous frame's powers in dB, NaN where not measured. Where
         `is_label` (n,) is set, its one finite value marks the best beam and says nothing of power.
         """
-
-
-def rank_order(codebook: Codebook) -> np.ndarray:
-    """Beam ids sorted by angle. Networks and supports see beams in this order."""
-    return np.argsort(codebook.ranks, kind="stable")
-
-
-def softmax(logits: np.ndarray) -> np.ndarray:
-    weights = np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), -60))
-    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 class NetworkPredictor:

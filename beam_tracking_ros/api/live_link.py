@@ -1,0 +1,177 @@
+"""`LiveLink`: the whole tracker without ROS."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from beam_tracking_ros.common.errors import InputError, check_limit
+from beam_tracking_ros.common.limits import MAX_POINTS
+from beam_tracking_ros.nodes.ros.parameters import parameters_from
+from beam_tracking_ros.sensing import readings
+from beam_tracking_ros.sensing.frame import Frame
+from beam_tracking_ros.sensing.fusion import Fusion
+from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.tracking.filter.memories import SiteMemories
+from beam_tracking_ros.tracking.forecast import Forecast
+from beam_tracking_ros.tracking.inputs.observation import Observation
+from beam_tracking_ros.tracking.link import Link
+from beam_tracking_ros.tracking.model.model import load_model
+from beam_tracking_ros.tracking.monitor import LinkStatus
+
+
+class Decision(NamedTuple):
+    beam: int  # serve this one
+    probes: tuple[int, ...]  # and measure these
+    state: str
+    power: float  # dB expected of `beam`; NaN before the first power is reported
+    forecast: Forecast  # each beam's probability, now and at later horizons
+
+
+class LiveLink:
+    """Keywords are the nodes' parameters. Times are seconds on any one clock.
+
+    Call its methods in the order in which things arrive. Bad input raises InputError and changes nothing.
+    """
+
+    def __init__(self, **parameters: Any) -> None:
+        plain = {name: str(value) if isinstance(value, Path) else value for name, value in parameters.items()}
+        settings = parameters_from(plain)
+        self._model = model = load_model(settings.model, settings.device)
+        self._fusion = Fusion(settings.full_site(), model.card.site)
+        self._file = Path(settings.memory_file).expanduser() if settings.memory_file else None
+        self._link = Link(model, settings.policy, SiteMemories.read(self._file) if self._file else None)
+        self._link.site = self._fusion.site
+        codebook = model.codebook_at(self._fusion.site)
+        self._size = codebook and codebook.size
+        self._frame: Frame | None = None  # the newest, until the link has seen it
+
+    def report(self, t: float, powers: Mapping[int, float] | ArrayLike) -> None:
+        """What was measured at `t`: {beam: dB}, or one value for each beam with NaN where there is none."""
+        if not isinstance(powers, Mapping):
+            values = _array(powers, "powers", 1)
+            if len(values):
+                self._push(Report(_stamp(t), np.where(np.isfinite(values), values, np.float32("nan"))))
+                self._size = len(values)
+                return
+            powers = {}
+        if self._size is None:
+            raise InputError(
+                "the number of beams is not known yet: set site.codebook, or report one value for each beam"
+            )
+        values = np.full(self._size, np.nan, np.float32)
+        if strangers := [
+            beam for beam in powers if not isinstance(beam, int | np.integer) or not 0 <= beam < self._size
+        ]:
+            raise InputError(
+                f"there is no beam {strangers[0]!r}: they are the integers from 0 to {self._size - 1}"
+            )
+        values[list(powers)] = _array(list(powers.values()), "powers", 1)
+        self.report(t, values)
+
+    def fix(self, t: float, latitude: float, longitude: float, altitude: float | None = None) -> None:
+        """The vehicle's position in degrees, and metres above the WGS 84 ellipsoid."""
+        place = _array([latitude, longitude, altitude], "a fix", 1, np.float64).tolist()
+        self._push(readings.Fix(_stamp(t), *place))
+
+    def heading(self, t: float, yaw: float) -> None:
+        """Where the vehicle's nose points, in radians anticlockwise from east."""
+        self._push(readings.Heading(_stamp(t), _array(yaw, "a heading", 0, np.float64).item()))
+
+    def cloud(self, t: float, points: ArrayLike, frame: str = "lidar") -> None:
+        """A LIDAR scan (n, 3) in metres, in a `frame` that `site.mounts` places."""
+        self._push(readings.Cloud(_stamp(t), frame, _points(points)))
+
+    def picture(self, t: float, image: np.ndarray | bytes, frame: str = "camera") -> None:
+        """(rows, columns, 3) uint8 in BGR order, or the bytes of a JPEG or PNG."""
+        if not isinstance(image, bytes) and (
+            np.shape(image)[2:] != (3,) or np.asarray(image).dtype != np.uint8
+        ):
+            raise InputError("a picture must be (rows, columns, 3) uint8, or the bytes of a JPEG or PNG")
+        self._push(readings.Picture(_stamp(t), frame, image if isinstance(image, bytes) else np.array(image)))
+
+    def radar_cube(self, t: float, iq: ArrayLike, frame: str = "radar") -> None:
+        """Complex samples (antennas * chirps, samples), as `site.chirp` describes them."""
+        self._push(readings.RadarCube(_stamp(t), frame, _array(iq, "a radar cube", 2, np.complex64)))
+
+    def radar_points(
+        self,
+        t: float,
+        points: ArrayLike,
+        speeds: Sequence[float] | None = None,
+        strengths: Sequence[float] | None = None,
+        frame: str = "radar",
+    ) -> None:
+        """Detections (n, 3) in metres, with their speeds away from the radar in m/s and strengths in dB."""
+        places = _points(points)
+        extras = [
+            np.full(len(places), np.nan, "f4") if each is None else _array(each, "radar values", 1)
+            for each in (speeds, strengths)
+        ]
+        if any(len(each) != len(places) for each in extras):
+            raise InputError(f"give one speed and one strength for each of the {len(places)} radar points")
+        self._push(readings.RadarPoints(_stamp(t), frame, places, *extras))
+
+    def decide(self, t: float) -> Decision:
+        """Begin a slot. The same `t` again revises its beam with the reports that have come since."""
+        stamp = _stamp(t)
+        self._frame = next(reversed(self._fusion.flush()), self._frame)  # a decision waits for no sensor
+        if self._frame is not None:
+            frame, self._frame = self._frame, None
+            self._link.observe(Observation.of(frame, self._model.card.views))
+        forecast = self._link.decide(stamp)
+        probes = tuple(np.flatnonzero(forecast.probes).tolist())
+        return Decision(forecast.beam, probes, forecast.state.value, forecast.power, forecast)
+
+    def status(self, t: float) -> LinkStatus:
+        """The state at `t`, with the report's age, the radio's clock offset and the counts of unused reports."""
+        return self._link.status(_stamp(t))
+
+    def save(self) -> None:
+        """Write what was learnt of the site to `memory_file`. Leaving a `with` block does so too."""
+        if self._file is None:
+            raise InputError("there is nowhere to save the site memory: pass memory_file")
+        self._link.memories.write(self._file)
+
+    def __enter__(self) -> "LiveLink":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._file is not None:
+            self.save()
+
+    def _push(self, reading: readings.Stamped) -> None:
+        for item in self._fusion.push(reading, reading.stamp):
+            if isinstance(item, Report):
+                self._link.report(item)
+            else:
+                self._frame = item
+
+
+def _stamp(t: float) -> int:
+    """In whole microseconds, all that a float keeps of a date. A stamp of zero would mean 'unknown'."""
+    if not isinstance(t, int | float | np.number) or not math.isfinite(t) or abs(t) > 4e9:
+        raise InputError(f"the time {t!r} is not a number of seconds")
+    return round(float(t) * 1e6) * (SECOND // 1_000_000) or 1
+
+
+def _array(values: Any, what: str, dimensions: int, kind: type = np.float32) -> np.ndarray:
+    """A copy, since a driver may use its buffer again."""
+    try:
+        array: np.ndarray = np.array(values, kind)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{what} must be numbers ({error})") from None
+    if array.ndim != dimensions:
+        raise InputError(f"{what} must have {dimensions} dimensions, not the shape {array.shape}")
+    return array
+
+
+def _points(points: ArrayLike) -> np.ndarray:
+    array = _array(points, "points", 2)
+    check_limit("points", len(array), MAX_POINTS)
+    if array.shape[1] < 3:
+        raise InputError(f"points need x, y and z, but have the shape {array.shape}")
+    return array[:, :3]

@@ -1,0 +1,1 @@
+"""The model `general`: random links, and its training on them."""

@@ -1,0 +1,266 @@
+"""Drives the filter in closed loop on many links at once, so that it learns from its own probes.
+
+Each row is an endless run of drives. Its belief and its site memory last from batch to batch, as they do
+on the road; gradients reach back to the start of the batch.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beam_tracking_ros.networks.layers import Tensors
+from beam_tracking_ros.networks.tracker.filter import FilterNetwork
+from beam_tracking_ros.radio.measuring import measured
+from beam_tracking_ros.tracking.filter.belief import Belief, BeliefFilter, Sensed
+from beam_tracking_ros.tracking.filter.interface import KNOTS, Timing
+from beam_tracking_ros.tracking.filter.memory import SiteMemory
+from beam_tracking_ros.tracking.inputs.features import Arrays
+from beam_tracking_ros.tracking.inputs.geometry import Course
+from beam_tracking_ros.tracking.probing import Allowance, choose_beam, choose_probes
+
+LONGEST_DELAY, FARTHEST = 4, 8  # slots: from a report to the decision that has it, and to the last horizon
+MODES = ("none", "best", "sweep", "probe", "adaptive")
+
+
+class Rig(NamedTuple):
+    period: float  # s a slot
+    wraps: bool
+    beams_a_radian: np.ndarray  # (KNOTS,)
+    jitter: float  # dB of noise that the true powers hold already
+    has_sensors: bool
+
+
+class Passage(NamedTuple):
+    """One drive. Beams are in the filter's order."""
+
+    rig: Rig
+    new_site: bool  # another radio from here on, and mostly an empty site memory
+    powers: np.ndarray  # (slots, beams) dB, true
+    scored: np.ndarray  # (slots,) whether they are known
+    elapsed: np.ndarray  # (slots,) periods since the slot before
+    places: np.ndarray  # (slots, 7), see `link_place`
+    priors: np.ndarray  # (slots, PRIOR_SOURCES, beams)
+
+
+class Terms(NamedTuple):
+    """How a link is run: its feedback and its radio. In a batch, each field is (n, 1)."""
+
+    mode: int  # in MODES
+    count: int  # of probe:K
+    price: float
+    delay: int  # slots from a report to the first decision that has it; 0 without feedback
+    noise: float
+    step: float
+    top: int
+    floor: float  # dB under the drive's median level
+    holes: float  # share of the readings that are lost
+    silence: float  # share of the reports
+    remembers: bool
+
+
+def random_terms(random: np.random.Generator, rig: Rig, shares: Sequence[float]) -> Terms:
+    """`shares` are those of MODES."""
+    mode = int(random.choice(len(MODES), p=shares))
+    exact = random.random() < (0.6 if MODES[mode] in ("best", "sweep") else 0.24)
+    delay = 1 if exact else int(random.choice([1, 2, 3, LONGEST_DELAY], p=[0.5, 0.38, 0.08, 0.04]))
+
+    def sometimes(share: float, value: float) -> float:
+        return value * (not exact and random.random() < share)
+
+    return Terms(
+        mode=mode,
+        count=int(random.choice([1, 2, 2, 3, 3, 3, 5])),
+        price=float(np.exp(random.uniform(np.log(0.025), np.log(0.15)))),
+        delay=delay * (MODES[mode] != "none"),
+        noise=sometimes(1, random.choice([0.5, 1.0, random.uniform(0.1, 1.2), random.uniform(0, 2)])),
+        step=sometimes(0.75, 1),
+        top=int(sometimes(0.12, random.choice([1, 2, 4, 4, 8]))),
+        floor=sometimes(0.1, random.uniform(3, 20)) or np.inf,
+        holes=sometimes(0.12, random.uniform(0, 0.25)),
+        silence=sometimes(0.15, random.choice([0.03, 0.1, 0.5])),
+        remembers=bool(random.random() < 0.92),
+    )
+
+
+class Outcome(NamedTuple):
+    """What the networks said at each slot of a batch, beside the truth. Each is (slots, n, ...)."""
+
+    state: Tensor  # after the slot's report
+    belief: Tensor
+    logits: Tensor  # (slots, n, 2, beams): at the decision that first has this report, and at a later horizon
+    losses: Tensor
+    powers: np.ndarray  # (slots, n, 3, beams): at the slot itself and at those two
+    scored: np.ndarray  # (slots, n, 3)
+    noise: np.ndarray  # dB; NaN where no powers are measured
+    wraps: np.ndarray
+    served: np.ndarray  # at that decision
+    probes: np.ndarray  # how many it asked for
+
+
+class ClosedLoop:
+    def __init__(
+        self,
+        network: FilterNetwork,
+        runs: Sequence[Iterator[Passage]],
+        size: int,
+        draw_terms: Callable[[Rig], Terms],
+        random: np.random.Generator,
+        first_memory: SiteMemory | None = None,
+    ) -> None:
+        """A new site begins with `first_memory`, a memory of one site; without it, with none."""
+        count = len(runs)
+        self._network, self._runs, self._draw_terms, self._random = network, runs, draw_terms, random
+        self._first_memory, self._device = first_memory, next(network.parameters()).device
+        self._filter = BeliefFilter(
+            self._update,
+            self._outlook,
+            SiteMemory(count, size),
+            np.zeros((count, KNOTS), np.float32),
+            np.zeros((count, 1), bool),
+        )
+        self._belief = self._filter.start()
+        self._own = {name: self._tensor(getattr(self._belief, name)) for name in ("per_beam", "state")}
+        self._queues: list[Arrays] = [{} for _ in runs]
+        self._rigs: list[list[tuple[Rig, bool]]] = [[] for _ in runs]  # of the drives in each queue
+        self._terms = np.zeros((count, len(Terms._fields)), np.float32)
+        self._period, self._jitter, self._floor = (np.ones((count, 1), np.float32) for _ in range(3))
+        self._asked = np.zeros((count, LONGEST_DELAY + 1, size), bool)  # of this slot and the next ones
+        self._served = np.full(count, -1)
+        self._made: list[Tensors] = []
+
+    def run(self, slots: int) -> Outcome:
+        data, rows = self._take(slots), np.arange(len(self._runs))
+        self._own = {name: tensor.detach().requires_grad_() for name, tensor in self._own.items()}
+        self._made, noted = [], []
+        clock = data["elapsed"].cumsum(axis=1)
+        for slot in range(slots):
+            self._begin_drives(np.flatnonzero(data["index"][:, slot] == 0), data["powers"][:, slot:])
+            terms = Terms(*self._terms.T[:, :, None])
+            self._hear(terms, data, slot)
+            due = slot + terms.delay[:, 0].astype(int)
+            later = np.minimum(due + self._random.integers(1, 5, len(rows)), slot + FARTHEST)
+            targets = np.stack([np.full_like(due, slot), due, later], axis=1)
+            leads = (clock[rows[:, None], targets[:, 1:]] - clock[:, slot, None]).astype(np.float32)
+            probes = self._decide(terms, leads, _sensed(data, rows, due))
+            self._asked[rows, due - slot] = probes
+            self._asked = np.roll(self._asked, -1, axis=1)
+            self._asked[:, -1] = False
+            same_drive = (
+                data["index"][rows[:, None], targets] - data["index"][:, slot, None] == targets - slot
+            )
+            measures = (terms.mode >= MODES.index("sweep")) & (self._belief.estimate.started > 0)
+            noise = np.sqrt(terms.noise**2 + terms.step**2 / 12 + self._jitter**2)
+            noted.append(
+                (
+                    data["powers"][rows[:, None], targets], same_drive & data["scored"][rows[:, None], targets],
+                    np.where(measures, noise, np.nan), self._filter.wraps.copy(), self._served, probes.sum(axis=1),
+                )
+            )  # fmt: skip
+        made = (
+            torch.stack([each[name] for each in self._made])
+            for name in ("next_state", "belief", "logits", "losses")
+        )
+        return Outcome(*made, *(np.stack(part) for part in zip(*noted, strict=True)))
+
+    def _hear(self, terms: Terms, data: Arrays, slot: int) -> None:
+        random, powers = self._random, data["powers"][:, slot]
+        labels = terms.mode == MODES.index("best")
+        asked = self._asked[:, 0] | labels | (terms.mode == MODES.index("sweep"))
+        asked &= (terms.mode != MODES.index("none")) & (random.random(labels.shape) >= terms.silence)
+        asked &= data["scored"][:, slot, None]
+        heard = asked & (random.random(asked.shape) >= terms.holes)
+        readings = measured(
+            powers, heard, random, terms.noise, terms.step, np.where(labels, 1, terms.top), self._floor
+        )
+        readings = np.where(labels, readings * 0, readings)
+        timing = Timing(data["elapsed"][:, slot, None], self._period, labels, self._filter.wraps)
+        sensed = _sensed(data, slice(None), slot)
+        self._belief = self._filter.update(self._belief, readings, asked & ~labels, timing, sensed)
+        if (forgetful := np.flatnonzero((terms.remembers[:, 0] == 0) & (slot % 4 == 0))).size:
+            self._filter.memory.forget(forgetful)
+
+    def _decide(self, terms: Terms, leads: np.ndarray, sensed: Sensed) -> np.ndarray:
+        _, _, prospect = self._filter.outlook(self._belief, leads, sensed)
+        self._served = choose_beam(prospect.losses, self._served)
+        estimate, adaptive = self._belief.estimate, terms.mode == MODES.index("adaptive")
+        count = np.where(terms.mode == MODES.index("probe"), terms.count, 1).astype(int)
+        allowance = Allowance(
+            count,
+            np.where(adaptive, prospect.losses.shape[1], count),
+            np.where(adaptive, terms.price, np.inf),
+            (terms.delay <= 1) & (estimate.stepped == 0),
+        )
+        pending = self._asked[:, 1:].any(axis=1)
+        probes = choose_probes(prospect, self._served, allowance, pending)
+        return probes | ((estimate.started == 0) & ~pending.all(axis=1, keepdims=True))
+
+    def _begin_drives(self, rows: np.ndarray, powers: np.ndarray) -> None:
+        if not len(rows):
+            return
+        for row in rows:
+            rig, new_site = self._rigs[row].pop(0)
+            if new_site:
+                self._terms[row] = self._draw_terms(rig)
+                self._filter.wraps[row], self._filter.beams_a_radian[row] = rig.wraps, rig.beams_a_radian
+                self._period[row], self._jitter[row] = rig.period, rig.jitter
+                for name, array in self._filter.memory.arrays.items() if self._first_memory else ():
+                    array[row] = self._first_memory.arrays[name][0]  # type: ignore[union-attr]
+                # Now and then the memory is another site's, as after a mast has been moved.
+                if self._first_memory is None and self._random.random() < 0.93:
+                    self._filter.memory.forget(row)
+            self._floor[row] = np.median(powers[row, :FARTHEST].max(axis=1)) - Terms(*self._terms[row]).floor
+        self._asked[rows], self._served[rows] = False, -1
+        self._asked[rows, 0] = True
+        kept = np.ones((len(self._runs), 1), np.float32)
+        kept[rows] = 0
+        self._belief = Belief(self._belief.per_beam, self._belief.state * kept, self._belief.agreement * kept)
+        mask = self._tensor(kept)
+        self._own = {"per_beam": self._own["per_beam"] * mask[:, :, None], "state": self._own["state"] * mask}
+
+    def _take(self, slots: int) -> Arrays:
+        """The next slots of every row, and FARTHEST more that stay in the queues."""
+        for run, queue, rigs in zip(self._runs, self._queues, self._rigs, strict=True):
+            while len(queue.get("index", ())) < slots + FARTHEST:
+                rig, new_site, *parts = next(run)
+                rigs.append((rig, new_site))
+                arrays = dict(zip(Passage._fields[2:], parts, strict=True)) | {
+                    "index": np.arange(len(parts[0]))
+                }
+                queue |= {
+                    name: np.concatenate([queue[name], part]) if name in queue else part
+                    for name, part in arrays.items()
+                }
+        data = {
+            name: np.stack([queue[name][: slots + FARTHEST] for queue in self._queues])
+            for name in self._queues[0]
+        }
+        for queue in self._queues:
+            queue |= {name: array[slots:] for name, array in queue.items()}
+        return data
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(array, np.float32)).to(self._device)
+
+    def _update(self, inputs: Arrays) -> Arrays:
+        outputs = self._network.update(self._tensors(inputs))
+        self._own = {"per_beam": outputs["next_per_beam"], "state": outputs["next_state"]}
+        self._made.append(outputs)
+        return {name: tensor.detach().cpu().numpy() for name, tensor in outputs.items()}
+
+    def _outlook(self, inputs: Arrays) -> Arrays:
+        outputs = self._network.outlook(self._tensors(inputs))
+        self._made[-1] |= outputs
+        return {name: tensor.detach().cpu().numpy() for name, tensor in outputs.items()}
+
+    def _tensors(self, inputs: Arrays) -> Tensors:
+        """The state comes from the last call's own tensors, so that gradients flow through time."""
+        return {
+            name: self._tensor(array) for name, array in inputs.items() if name not in self._own
+        } | self._own
+
+
+def _sensed(data: Arrays, rows: np.ndarray | slice, slots: np.ndarray | int) -> Sensed:
+    return Sensed(Course.of(data["places"][rows, slots]), data["priors"][rows, slots])

@@ -1,0 +1,62 @@
+"""What the filter's training lowers."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import smooth_l1_loss
+
+from beam_tracking_ros.learning.tracker.closed_loop import Outcome
+from beam_tracking_ros.networks.tracker.beam_axis import BeamAxis
+from beam_tracking_ros.tracking.filter.interface import Estimate, lobe_loss
+
+SOFTNESS = 0.04  # dB; beams this close to the best share its label
+COUNTED_LOSS = 12.0  # dB; beyond it the link is gone either way
+
+
+def filter_objective(outcome: Outcome) -> Tensor:
+    device = outcome.state.device
+    powers, scored, noise, wraps = (
+        torch.from_numpy(each).to(device, torch.float32).flatten(0, 1)
+        for each in (outcome.powers, outcome.scored, outcome.noise, outcome.wraps)
+    )
+    state, belief, logits, expected = (each.flatten(0, 1) for each in outcome[:4])
+    level = powers.amax(2, keepdim=True)
+    true = level - powers
+    labels, counted = (true.clamp(max=2) / -SOFTNESS).softmax(2), true.clamp(max=COUNTED_LOSS)[:, 1:]
+    estimate = Estimate(*state[:, : len(Estimate._fields)].split(1, 1))
+    # Without feedback there is far more to lose, and it must not drown the rest.
+    weights = scored * (0.25 + 0.75 * estimate.started.detach())
+
+    entropy = -(labels[:, 1:] * logits.log_softmax(2)).sum(2)
+    # This deviance is least at the mean loss, and cares most for the beams that are worth serving.
+    root, goal = (expected + 0.1).sqrt(), counted + 0.1
+    near = 1 / (expected.detach() - expected.detach().amin(2, keepdim=True) + 0.7)
+    deviance = ((root + goal / root - 2 * goal.sqrt()) * near).sum(2) / near.sum(2)
+    served = (
+        (
+            (expected - expected.detach().amin(2, keepdim=True))
+            / (0.05 + 0.25 * expected.detach().amin(2, keepdim=True))
+        )
+        .neg()
+        .softmax(2)
+    )
+    loss = (served * counted.clamp(max=6)).sum(2)
+    forecasts = (entropy + 3 * deviance + 0.7 * loss) * weights[:, 1:] * entropy.new_tensor([1, 0.4])
+    present = -0.25 * (labels[:, 0] * (belief + 1e-7).log()).sum(1) * weights[:, 0]
+    fits = _misfits(estimate, true[:, 0], level[:, 0], noise, wraps) * scored[:, 0]
+    return (forecasts.sum(1) + present + fits).mean()
+
+
+def _misfits(estimate: Estimate, true: Tensor, level: Tensor, noise: Tensor, wraps: Tensor) -> Tensor:
+    """(n,) how badly the estimates of the lobe, the level and the noise fit the true losses (n, beams)."""
+    axis = BeamAxis.of(true, wraps)
+    offsets = axis.shortest(axis.places - true.argmin(1, keepdim=True))
+    top = (true.clamp(max=20) / -1.0).exp() * (offsets.abs() <= estimate.width.detach() + 1)
+    offsets = offsets - (offsets * top).sum(1, keepdim=True) / top.sum(1, keepdim=True)
+    plain = lobe_loss(offsets, estimate.width, estimate.depth, torch)
+    errors = smooth_l1_loss((plain + 1.5).log(), (true.clamp(max=30) + 1.5).log(), reduction="none", beta=0.2)
+    weights = 1 / (1 + (offsets / (1.5 * estimate.width.detach() + 1)).square()) + 3 / axis.size
+    lobe = (errors * weights).sum(1) / weights.sum(1)
+    measures = noise.isfinite()
+    levels = (1 + (estimate.level - level).square()).log()
+    noises = ((estimate.noise + 0.1).log() - (noise.nan_to_num(1) + 0.1).log()).square()
+    return 3 * lobe + (measures * (0.15 * levels + 0.3 * noises))[:, 0]

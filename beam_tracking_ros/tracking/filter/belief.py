@@ -1,0 +1,134 @@
+"""Runs the filter's two networks with the site memory and the priors, for n links at once.
+
+A live link passes one row and onnxruntime; training passes many and torch.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_tracking_ros.tracking.filter.interface import (
+    KNOTS,
+    PER_BEAM,
+    PRIOR_SOURCES,
+    STATE_SIZE,
+    Estimate,
+    Timing,
+    lobe_loss,
+)
+from beam_tracking_ros.tracking.filter.memory import SiteMemory
+from beam_tracking_ros.tracking.filter.priors import agreement_after, pooled, softmax
+from beam_tracking_ros.tracking.inputs.features import Arrays, Network
+from beam_tracking_ros.tracking.inputs.geometry import PLACE_SIZE, Course
+from beam_tracking_ros.tracking.probing import Prospect
+
+
+class Belief(NamedTuple):
+    """All that is known of n drives. It is all zero before they begin, and is never changed in place."""
+
+    per_beam: np.ndarray  # (n, beams, ...); this and the next are the networks' own
+    state: np.ndarray
+    agreement: np.ndarray  # (n, sources of priors)
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(*self.state.T[: len(Estimate._fields), :, None])
+
+
+class Sensed(NamedTuple):
+    """What the sensors say of one slot."""
+
+    course: Course
+    priors: np.ndarray  # (n, sources, beams); a silent source is all zero
+
+
+@dataclass
+class BeliefFilter:
+    update_network: Network
+    outlook_network: Network
+    memory: SiteMemory
+    beams_a_radian: np.ndarray  # (n, KNOTS); 0 where the beams' angles are unknown
+    wraps: np.ndarray  # (n, 1) bool
+    remembers: bool = True
+
+    def start(self) -> Belief:
+        count = len(self.wraps)
+        shapes = (count, self.memory.size, PER_BEAM), (count, STATE_SIZE), (count, PRIOR_SOURCES)
+        return Belief(*(np.zeros(shape, np.float32) for shape in shapes))
+
+    def update(
+        self,
+        belief: Belief,
+        readings: np.ndarray,
+        asked: np.ndarray,
+        timing: Timing,
+        sensed: Sensed,
+        learn: bool = True,
+    ) -> Belief:
+        """Take in one report: `readings` (n, beams) in dB, NaN where there is none, to the probes `asked`."""
+        inputs = self._inputs(belief, sensed) | {
+            "readings": readings,
+            "asked": asked.astype(np.float32),
+            "timing": np.concatenate(timing, axis=1, dtype=np.float32),
+            "habits": self.memory.habits(sensed.course, self.beams_a_radian, timing.period),
+        }
+        outputs = self.update_network(inputs)
+        agreement = agreement_after(belief.agreement, sensed.priors, outputs["belief"], outputs["heard"])
+        after = Belief(outputs["next_per_beam"], outputs["next_state"], agreement)
+        if learn and self.remembers:
+            seconds = timing.elapsed * timing.period
+            self.memory.learn(belief.estimate, after.estimate, outputs, sensed.course, seconds)
+        return after
+
+    def outlook(
+        self, belief: Belief, leads: np.ndarray, sensed: Sensed
+    ) -> tuple[np.ndarray, np.ndarray, Prospect]:
+        """Probabilities and expected losses (n, leads, beams), and the first lead in full.
+
+        `leads` (n, leads) are in report periods since the last report.
+        """
+        inputs = self._inputs(belief, sensed)
+        outputs = self.outlook_network(inputs | {"leads": leads, "wraps": self.wraps.astype(np.float32)})
+        estimate, size = belief.estimate, self.memory.size
+        width, depth = estimate.width[:, :, None], estimate.depth[:, :, None]
+        turn = np.float32(size) * self.wraps[:, :, None]
+
+        def loss_table(beams: np.ndarray, best: np.ndarray) -> np.ndarray:
+            apart = (beams[:, :, None] - best[:, None]).astype(np.float32)
+            return lobe_loss(apart - turn * np.rint(apart / size), width, depth)
+
+        probabilities = softmax(outputs["logits"])
+        return (
+            probabilities,
+            outputs["losses"],
+            Prospect(
+                probabilities[:, 0],
+                outputs["losses"][:, 0],
+                loss_table,
+                estimate.width,
+                estimate.noise,
+                self.wraps,
+            ),
+        )
+
+    def _inputs(self, belief: Belief, sensed: Sensed) -> Arrays:
+        return {
+            "per_beam": belief.per_beam,
+            "state": belief.state,
+            "quirks": self.memory.quirks(),
+            "site_prior": self.memory.prior(sensed.course),
+            "sensor_prior": pooled(sensed.priors, belief.agreement),
+        }
+
+
+def check_filter(update: Network, outlook: Network, size: int) -> None:
+    """Run both networks on one sweep. Raises ValueError if what comes out is no forecast."""
+    ones = np.ones((1, 1), np.float32)
+    filter = BeliefFilter(update, outlook, SiteMemory(1, size), np.zeros((1, KNOTS), np.float32), ones == 0)
+    sensed = Sensed(Course.of(np.ones((1, PLACE_SIZE))), np.zeros((1, PRIOR_SOURCES, size), np.float32))
+    sweep = np.zeros((1, size), np.float32)
+    belief = filter.update(filter.start(), sweep, sweep == 0, Timing(ones, ones, 0 * ones, 0 * ones), sensed)
+    probabilities, losses, _ = filter.outlook(belief, ones, sensed)
+    if probabilities.shape != (1, 1, size) or not np.isfinite(probabilities + losses).all():
+        raise ValueError("its forecast is malformed")

@@ -1,0 +1,48 @@
+"""Pools what the sensors expect. A prior is a probability for each beam; each sensor offers one when it can."""
+
+import numpy as np
+
+from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.tracking import settings
+from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
+from beam_tracking_ros.tracking.inputs import features as columns
+from beam_tracking_ros.tracking.inputs.features import Arrays
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), -60))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def priors_of(features: Arrays, codebook: Codebook) -> np.ndarray:
+    """(frames, horizons, PRIOR_SOURCES, beams in rank order): the direct path, the radio map and the encoder."""
+    direct, mapped = features["cues"][:, columns.DIRECT, None], features["map"][:, :, 0]
+    priors = np.zeros((*mapped.shape[:2], PRIOR_SOURCES, codebook.size), np.float32)
+    apart = codebook.rank_difference(np.sort(codebook.ranks), direct) / (
+        settings.DIRECT_SPREAD * codebook.beams + 0.3
+    )
+    bumps = np.nan_to_num((1 + np.square(apart) / 4) ** -3)
+    priors[:, :, 0], priors[:, :, 1] = bumps / (bumps.sum(axis=2, keepdims=True) + 1e-12), mapped
+    if "evidence" in features:  # it sees one frame, so it speaks only of that step and the next
+        priors[:, :2, 2] = (softmax(features["evidence"]) * features["cues"][:, columns.ENCODED, None])[
+            :, None
+        ]
+    return priors
+
+
+def pooled(priors: np.ndarray, agreement: np.ndarray) -> np.ndarray:
+    """(n, beams) from `priors` (n, sources, beams), in which a silent source is all zero.
+
+    A source's weight grows with its `agreement` (n, sources), so one that lies is outvoted. How far the pool
+    as a whole can be trusted is for the filter's LSTM to judge.
+    """
+    weights = np.exp(2 * agreement) * priors.any(axis=2)
+    return (weights[:, None] @ priors)[:, 0] / (weights.sum(axis=1, keepdims=True) + np.float32(1e-9))
+
+
+def agreement_after(
+    agreement: np.ndarray, priors: np.ndarray, belief: np.ndarray, heard: np.ndarray
+) -> np.ndarray:
+    """The running mean of log(how much likelier a source made the believed beams than chance would have)."""
+    gain = np.log(0.1 + priors.shape[2] * (priors @ belief[:, :, None])[..., 0])
+    return (agreement + heard * priors.any(axis=2) * (gain - agreement) / settings.TRUST_WINDOW).astype("f4")

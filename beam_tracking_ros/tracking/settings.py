@@ -1,0 +1,32 @@
+"""Every tuned constant of the running tracker, with its unit and its reason.
+
+None is set for one site. They were chosen on random links and on validation drives.
+"""
+
+# Choosing the beam and the probes.
+SWITCH_COST = 0.1  # dB that another beam must be expected to gain, so that noise causes no switch
+TEACHING_WORTH = 1.0  # slots for which what a probe teaches of the direction stays useful
+SEARCH_WORTH = 2.0  # slots for which finding a better path pays before it would be found anyway
+LEVEL_SPREAD = 1.0  # dB by which the link's level may differ from the last report's
+EXACT_NOISE = 0.6  # dB of noise under which the strongest probe of a slot is believed at once
+CANDIDATES = 12  # likeliest beams that are weighed against each other; it keeps large codebooks cheap
+
+# The site memory. A window is how much experience a value averages over, and so how fast it fades.
+QUIRK_WINDOW = 60.0  # readings of one beam
+MOTION_WINDOW = 400.0  # tenths of a second spent in one part of the codebook
+PLACE_WINDOW = 30.0  # tenths of a second spent at one bearing
+
+# Priors.
+DIRECT_SPREAD = 0.02  # share of the codebook by which GNSS may misplace the direct path
+TRUST_WINDOW = 20.0  # reports over which a source's agreement with the measurements is averaged
+
+# The link's state.
+SILENCE = 1.0  # s without a usable report, or without a signal, before the state says so
+BLOCKED_DROP = 6.0  # dB under the clear level at which the link counts as blocked
+CLEAR_SECONDS = 2.0  # time constant of the clear level, so that driving away is no blockage
+LOST_LOSS = 3.0  # dB of expected loss at which the tracker does not know where the link is
+FLAT_CONTRAST = 1.5  # dB between the best beam and the noise, under which there is no signal
+
+# The radio's clock.
+CLOCK_WINDOW = 12.0  # reports over which the votes for an offset are counted
+LATE_REPORTS = 8  # later reports that one may arrive behind, and still be used
