@@ -39,7 +39,9 @@ def run(
 ) -> dict[str, Any]:
     """Writes tracking.json and tracking.png. Bags and models that are already in `out` are used again."""
     summary, plot = out / "tracking.json", out / "tracking.png"
-    check_outputs([(summary, SCORES), (plot, PLOT)], _is_summary(summary), bags)
+    if (taken := [path for path in (summary, plot) if path.exists()]) and not _is_summary(summary):
+        raise InputError(f"{taken[0]} is not from an earlier run: move it away, or choose another --out")
+    check_outputs([(summary, SCORES), (plot, PLOT)], True, bags)
     require("torch", "train")
     out.mkdir(parents=True, exist_ok=True)
     if not bags:
