@@ -8,7 +8,7 @@ from beam_tracking_ros.nodes.fusion.links import Intake
 from beam_tracking_ros.nodes.ros.base import BaseNode
 from beam_tracking_ros.nodes.ros.diagnostics import WARN, Rates, Status
 from beam_tracking_ros.nodes.ros.subscriptions import Subscriptions
-from beam_tracking_ros.nodes.ros.transport import PROFILE, PROFILE_VARIABLES
+from beam_tracking_ros.nodes.ros.transport import PROFILE, profile_variable
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.sensing.frame import Frame
 
@@ -88,7 +88,7 @@ class FusionStatus:
                 fault = "has a publisher, but nothing arrives" if silent else "loses messages on the way"
                 self._node.complain(
                     f"{self._inputs.full_name(topic)} {fault}; large ones need the driver to be started "
-                    f"with {PROFILE_VARIABLES[0]}={PROFILE} (from Kilted on, {PROFILE_VARIABLES[1]})"
+                    f"with {profile_variable()}={PROFILE}"
                 )
 
     def _waiting_for(self) -> str:

@@ -66,9 +66,9 @@ def spin(executable: str, arguments: list[str]) -> None:
             rclpy.init(args=[executable, *arguments], signal_handler_options=SignalHandlerOptions.NO)
         except RuntimeError as error:
             raise InputError(f"ROS refuses its arguments: {str(error).partition(', at ')[0]}") from None
-        cleanup.callback(rclpy.shutdown)
         executor = SingleThreadedExecutor()
         nodes = create_nodes(executable)
+        cleanup.callback(rclpy.shutdown)  # only now: Kilted's would also destroy a node that is half made
         for node in nodes:
             cleanup.callback(node.destroy_node)
             executor.add_node(node)

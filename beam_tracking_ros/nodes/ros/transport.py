@@ -4,12 +4,13 @@ import ctypes
 import os
 import shutil
 import sys
+from importlib.metadata import distributions
 from pathlib import Path
 
 PROFILE = Path(__file__).with_name("fastdds.xml")
-# Fast DDS 2 (up to Jazzy) reads the first, and Fast DDS 3 (from Kilted on) the second.
 PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 _PROFILES_IN_FOLDER = ("DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml")
+_KILTED_RCLPY = 9  # its major version
 _ROOM_NEEDED = 512 * 2**20  # a segment for each process; a container's /dev/shm holds 64 MB by default
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
@@ -22,12 +23,18 @@ def tune_process() -> None:
     if sys.platform != "linux":
         return
     if _may_use_our_profile():
-        os.environ.update(dict.fromkeys(PROFILE_VARIABLES, str(PROFILE)))
+        os.environ[profile_variable()] = str(PROFILE)
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
     if mallopt and not {"MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"} & os.environ.keys():
         # Else each cloud's buffer is mapped afresh, and its page faults cost more than the transport.
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
+
+
+def profile_variable() -> str:
+    """Up to Jazzy only the first is read. Kilted wants the second, and warns whenever the first is set."""
+    versions = [int(each.version.partition(".")[0]) for each in distributions(name="rclpy")]
+    return PROFILE_VARIABLES[versions[:1] >= [_KILTED_RCLPY]]
 
 
 def _may_use_our_profile() -> bool:
