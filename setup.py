@@ -68,7 +68,7 @@ setup(
         "pymap3d>=3",
         "matplotlib>=3.5",
         "PyYAML>=5.4",
-        "pykdtree>=1.3",
+        "pykdtree>=1.3.10",
         "pillow>=9",
         "zstandard",
         "lz4",
