@@ -74,8 +74,6 @@ def set_up_site(
     parameters["site"] = site.model_dump(
         mode="json", exclude_none=True, exclude={"episode", "note", "driver_topics"}
     )
-    if site.base_station and site.airborne is False and not site.base_station[2]:
-        del parameters["site"]["base_station"][2]
     notes.append("The model 'none' needs no training. Name your own here once you have trained it.")
     text = yaml.safe_dump({"/**": {"ros__parameters": parameters}}, sort_keys=False, default_flow_style=None)
     with whole_output(Path(out), overwrite) as draft:

@@ -6,7 +6,7 @@ The site frame is east-north-up with its origin at the base station's array. Met
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_serializer, field_validator, model_validator
 
 from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_GRID_CELLS, MAX_GRID_LAYERS
@@ -88,6 +88,10 @@ class Site(Settings):
         if values.get("airborne") in (True, "true", "True"):
             raise ValueError("airborne needs the altitude of base_station, above the WGS 84 ellipsoid")
         return values | {"base_station": (*place[:2], 0.0), "airborne": False}
+
+    @field_serializer("base_station")
+    def _without_padding(self, place: Vector | None) -> tuple[float, ...] | None:
+        return place[:2] if place and self.airborne is False and not place[2] else place
 
     @field_validator("mounts")
     @classmethod

@@ -188,3 +188,9 @@ def test_the_demo_drive_scores_the_same_in_any_datum():
         *place, altitude = bag.first_site().base_station
     losses = [loss(Site(base_station=(*place, altitude + error))) for error in (40, -40, math.nan)]
     assert losses == pytest.approx([loss(None)] * 3, abs=0.3)
+
+
+def test_a_base_station_without_altitude_is_stored_and_passed_on_without_one():
+    site = Site(base_station=(48, 11, math.nan))
+    assert site.model_dump(mode="json")["base_station"] == [48, 11]
+    assert Site.model_validate_json(site.model_dump_json()) == site

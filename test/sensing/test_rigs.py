@@ -6,13 +6,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 from recordings.made_up import header, new, write_bag, xyz_cloud
+from rosbags.highlevel import AnyReader
 
 from beam_tracking_ros import api
 from beam_tracking_ros.drives.drives import fused
+from beam_tracking_ros.nodes.fusion.links import Intake
 from beam_tracking_ros.nodes.ros.parameters import parameters_from
+from beam_tracking_ros.recordings.codecs import decode
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
+from beam_tracking_ros.sensing.navigation.poses import FrameTree
+from beam_tracking_ros.sensing.readings import Transform
+from beam_tracking_ros.sensing.site import Mount
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -109,3 +115,22 @@ def test_tf_gives_its_mounts_once_and_not_the_vehicles_pose(tmp_path):
     with Bag(write_bag(tmp_path / "bag", messages)) as bag:
         _, (mounts, _) = bag.readings()
     assert [each.child for each in mounts.transforms] == ["roof"]
+
+
+def test_a_mount_that_changes_is_followed():
+    tree, level = FrameTree(), (0.0, 0.0, 0.0, 1.0)
+    assert tree.resolve("roof", {}) is None
+    for height in (1.0, 2.0):
+        tree.add(Transform("base_link", "roof", (0.0, 0.0, height), level))
+        assert tree.resolve("roof", {})[1][2, 3] == height
+    assert tree.resolve("roof", {"roof": Mount(parent="site")})[0] == "site"
+
+
+def test_the_node_takes_a_mount_from_tf():
+    intake, frames = Intake(parameters_from({}), api.Site()), []
+    with AnyReader([CASES / "tf_static/mount_on_tf"]) as reader:
+        for connection, time, raw in reader.messages():
+            topic = connection.topic.lstrip("/")
+            frames += intake.push("", topic, decode(topic, connection.msgtype, bytes(raw)), time, time)
+    last = [each.item for each in frames if isinstance(each.item, Frame)][-1]
+    np.testing.assert_allclose(last.poses["lidar"][:3, 3], (12, 15, 1.6), atol=0.1)

@@ -79,6 +79,8 @@ class FrameTree:
 
     def __init__(self) -> None:
         self._transforms: dict[str, Transform] = {}  # by child
+        self._mounts: dict[str, Mount] = {}
+        self._resolved: dict[str, tuple[str, np.ndarray] | None] = {}  # under those mounts
 
     def add(self, transform: Transform) -> None:
         has_room = transform.child in self._transforms or len(self._transforms) < MAX_TRANSFORMS
@@ -87,10 +89,19 @@ class FrameTree:
             and math.isfinite(math.hypot(*transform.xyz))
             and 1e-6 < math.hypot(*transform.quaternion) < 1e6
         ):
+            if self._transforms.get(transform.child) != transform:
+                self._resolved.clear()
             self._transforms[transform.child] = transform
 
     def resolve(self, frame_id: str, mounts: dict[str, Mount]) -> tuple[str, np.ndarray] | None:
         """("site" or "vehicle", the frame's pose there), or None for an unknown frame."""
+        if mounts != self._mounts or len(self._resolved) > MAX_TRANSFORMS:
+            self._mounts, self._resolved = dict(mounts), {}
+        if frame_id not in self._resolved:
+            self._resolved[frame_id] = self._search(frame_id, mounts)
+        return self._resolved[frame_id]
+
+    def _search(self, frame_id: str, mounts: dict[str, Mount]) -> tuple[str, np.ndarray] | None:
         ancestors: dict[str, np.ndarray] = {}
         for name, pose in self._ancestors(frame_id):
             if name in mounts:
