@@ -224,7 +224,11 @@ def inspect_recording(path: Path, chosen: Mapping[str, str]) -> dict[str, Any]:
         matched = {channel: name for name, channel in matches.inputs.items()}
         surveys = {}
         for channel in recording.counts:
-            role = matched.get(channel) or role_by_name(channel) or role_by_type(recording, channel)
+            role = (
+                matched.get(channel)
+                or role_by_name(channel)
+                or role_by_type(recording, channel, depth_too=True)
+            )
             surveys[channel] = _TopicSurvey(channel, role)
         context = _Context()
         for channel, time, stored in recording.messages(surveys):

@@ -54,11 +54,14 @@ def _holds_ranges(channel: StoredTopic, encoding: str = "") -> bool:
     return encoding in ("16UC1", "32FC1") or (named and encoding in ("", "mono16"))
 
 
-def role_by_type(recording: Recording, channel: StoredTopic) -> str | None:
-    """The input that a topic's type, and an image's encoding, make it a candidate for."""
+def role_by_type(recording: Recording, channel: StoredTopic, depth_too: bool = False) -> str | None:
+    """The input that a topic's type, and an image's encoding, make it a candidate for.
+
+    A depth picture is no camera, but it can be decoded as one: `depth_too` is for describing it.
+    """
     if is_output(channel.name):
         return None
-    if channel.msgtype == topics.COMPRESSED_IMAGE_TYPE and _holds_ranges(channel):
+    if channel.msgtype == topics.COMPRESSED_IMAGE_TYPE and not depth_too and _holds_ranges(channel):
         return None
     if channel.msgtype == topics.POINT_CLOUD_TYPE and "radar" in channel.name.lower():
         return topics.RADAR_POINTS
@@ -74,7 +77,9 @@ def role_by_type(recording: Recording, channel: StoredTopic) -> str | None:
             return topics.POWERS
         if layout == ("f4", 2):
             return topics.RADAR_CUBE
-        is_picture = is_picture_encoding(image.encoding) and not _holds_ranges(channel, image.encoding)
+        is_picture = is_picture_encoding(image.encoding) and (
+            depth_too or not _holds_ranges(channel, image.encoding)
+        )
         return topics.CAMERA if is_picture else None
     return None
 
