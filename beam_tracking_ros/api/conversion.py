@@ -11,6 +11,7 @@ from beam_tracking_ros.common.outputs import BAG, check_writable
 from beam_tracking_ros.datasets.dataset import Conversion, Tally, write_dataset
 from beam_tracking_ros.datasets.deepsense.source import open_deepsense
 from beam_tracking_ros.datasets.raymobtime.source import open_raymobtime
+from beam_tracking_ros.recordings.insite_paths import inspect_insite_paths
 from beam_tracking_ros.recordings.inspection import inspect_recording, inspect_scan
 from beam_tracking_ros.recordings.scans import SCAN_SUFFIXES
 
@@ -70,11 +71,14 @@ def convert(
 def inspect(path: str | Path, topics: dict[str, str] | None = None) -> dict[str, Any]:
     """Describe a bag or a scan as {"topics", "drives", "problems", ...}, or a model by its own description.
 
+    Wireless InSite's paths (.p2m) give {"receivers", "problems"}.
     `topics` picks the bag's topic for an input, such as {"lidar/points": "/os1/points"}.
     """
     file = Path(path)
     if file.is_file() and file.suffix.lower() in SCAN_SUFFIXES:
         return inspect_scan(file)
+    if file.is_file() and file.suffix.lower() == ".p2m":
+        return inspect_insite_paths(file)
     if not file.exists() or (file.is_file() and (file.suffix == ".beam" or zipfile.is_zipfile(file))):
         from beam_tracking_ros.tracking.model import model  # onnxruntime is slow to import
 

@@ -1,8 +1,10 @@
 """Wireless InSite's path files (.p2m), from which Raymobtime's rays are made."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -63,3 +65,22 @@ def read_insite_paths(path: str | Path) -> dict[int, list[PropagationPath]]:
     except ValueError:
         raise InputError(f"{path}, line {line_number}: this is not InSite's paths format") from None
     return receivers
+
+
+def inspect_insite_paths(path: Path) -> dict[str, Any]:
+    """For each receiver: how many paths it has, whether the direct one is among them, and the strongest."""
+    receivers: dict[str, dict[str, Any]] = {}
+    for number, paths in read_insite_paths(path).items():
+        facts = receivers[str(number)] = {"paths": len(paths)}
+        facts["line_of_sight"] = any(len(each.points) == 2 for each in paths)
+        if paths:
+            strongest = max(paths, key=lambda each: each.power)
+            facts["strongest"] = {
+                "interactions": strongest.interactions,
+                "power_dbm": strongest.power,
+                "delay_ns": round(strongest.delay * 1e9, 3),
+                "departure_azimuth_deg": round(math.degrees(strongest.departure_azimuth), 3),
+                "arrival_azimuth_deg": round(math.degrees(strongest.arrival_azimuth), 3),
+            }
+    reached = any(facts["paths"] for facts in receivers.values())
+    return {"receivers": receivers, "problems": [] if reached else [f"{path.name}: no receiver has a path"]}

@@ -9,7 +9,7 @@ import pymap3d
 import pytest
 from recordings.made_up import SECOND, drives_of, write_pcd
 
-from beam_tracking_ros.api.conversion import convert
+from beam_tracking_ros.api.conversion import convert, inspect
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.radio.arrays import direction_sine
 from beam_tracking_ros.radio.channel import beam_powers
@@ -211,6 +211,20 @@ def test_a_cut_or_foreign_paths_file_is_refused(tmp_path):
         path.write_text(text)
         with pytest.raises(InputError, match=cause):
             read_insite_paths(path)
+
+
+def test_inspect_shows_each_receivers_strongest_path(tmp_path):
+    direct = "1 0 -95 1e-7 90 180 90 0\nTx-Rx\n0 0 0\n30 0 0\n"
+    reflected = "2 1 -90 2e-7 90 120 90 60\nTx-R-Rx\n0 0 0\n15 26 0\n30 0 0\n"
+    text = f"3\n1 0\n2 2\n-89 1e-7 0\n{direct}{reflected}3 1\n-90 2e-7 0\n{reflected}"
+    (tmp_path / "paths.p2m").write_text(text)
+    receivers = inspect(tmp_path / "paths.p2m")["receivers"]
+    assert [(r["paths"], r["line_of_sight"]) for r in receivers.values()] == [
+        (0, False),
+        (2, True),
+        (1, False),
+    ]
+    assert list(receivers["2"]["strongest"].values()) == ["Tx-R-Rx", -90, 200, 60, 120]
 
 
 def test_a_users_own_run_is_found_by_its_columns(tmp_path):
