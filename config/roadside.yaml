@@ -3,7 +3,8 @@
 # Copy this file and put in your rig's values; docs/ros.md lists every parameter. Metres, seconds and radians.
 /**:
   ros__parameters:
-    model: none  # tracks any codebook until you have trained a model on this rig
+    model: general  # tracks any codebook at any site; a model trained on this rig also uses its sensors
+    # memory_file: site.memory  # keeps what it learns of the site across restarts
     links: cars/*  # leave this out for one link in the node's own namespace
     # topics:  # only for roadside drivers that use other names
     #   camera/image: /zed/left/image_raw

@@ -2,7 +2,8 @@
 # Metres, seconds and radians. The site frame is east-north-up, with its origin at the base station's array.
 /**:
   ros__parameters:
-    model: none  # tracks any codebook until you have trained a model on this rig
+    model: general  # tracks any codebook at any site; a model trained on this rig also uses its sensors
+    # memory_file: site.memory  # keeps what it learns of the site across restarts
     # topics:  # only for drivers that use other names
     #   lidar/points: /os1/points
     #   gnss/fix: /fix

@@ -20,9 +20,11 @@ WRONG_PYTHON = "Build with `.venv/bin/python -m colcon build`, as docs/vehicle.m
 # Left empty, each takes its value from `params`, else the nodes' own default.
 PARAMETERS = {
     "params": "A YAML file of parameters",
-    "model": "A model file; canyon (the default), roundabout or roadside; or none",
+    "model": "A model file; general (the default), canyon, roundabout or roadside; or none",
     "bag": "A recording to replay, or demo. Empty: listen on live topics",
     "feedback": "none, best, sweep, probe:K or adaptive (the default)",
+    "radio": "How a replay measures and reports: ideal (the default), typical or slow",
+    "memory_file": "Keeps what was learnt of the site across restarts",
     "record": "A new bag for the inputs and the results",
     "overwrite": "true lets `record` replace a bag",
     "rate": "Times real time (1); 0 replays in lockstep",

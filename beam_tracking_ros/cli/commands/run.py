@@ -23,6 +23,9 @@ def run(
     feedback: Annotated[
         str | None, Option(help="none, best, sweep, probe:K or adaptive (the default).")
     ] = None,
+    radio: Annotated[
+        str | None, Option(help="How a replay measures and reports: ideal (the default), typical or slow.")
+    ] = None,
     record: Annotated[str | None, Option(metavar="BAG", help="Record the inputs and the results.")] = None,
     params: Annotated[str | None, Option(metavar="YAML", help="A parameter file.")] = None,
     settings: Annotated[
@@ -46,7 +49,7 @@ def run(
     from beam_tracking_ros.nodes.process.supervisor import run_processes
 
     chosen = {"model": model, "bag": bag, "rate": rate, "feedback": feedback, "record": record}
-    chosen |= {"params": params, "loop": loop or None, "overwrite": overwrite or None}
+    chosen |= {"radio": radio, "params": params, "loop": loop or None, "overwrite": overwrite or None}
     parameters: dict[str, Any] = dict(map(_setting, settings or ()))
     parameters |= {name: value for name, value in chosen.items() if value is not None}
     parameters |= {f"topics.{name}": own for name, own in options.chosen_topics(topic).items()}

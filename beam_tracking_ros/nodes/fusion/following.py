@@ -36,7 +36,7 @@ class CueFollower:
         """There is no player. If there was one, the tracker must go back to real time."""
         cued, self._cued, self.lockstep = self._cued, False, False
         self._clear()
-        return [Delivery("", Mark(rate=1, number=0), time.time_ns())] if cued else []
+        return [Delivery("", Mark(action="confirm", rate=1), time.time_ns())] if cued else []
 
     def _clear(self) -> None:
         for queue in (self._cues, self._held, self._frames):
@@ -52,7 +52,8 @@ class CueFollower:
             cue = self._cues.popleft()
             for step in cue.steps:
                 deliveries += self._do(step, cue)
-            deliveries.append(Delivery("", Mark(rate=cue.rate, number=cue.number), time.time_ns()))
+            mark = Mark(action="confirm", number=cue.number, rate=cue.rate)
+            deliveries.append(Delivery("", mark, time.time_ns()))
         return deliveries
 
     def _complete(self, cue: Cue) -> bool:
@@ -66,10 +67,11 @@ class CueFollower:
         if step.action == "restart":
             self._intake.restart()
             return []
-        if step.action == "serve":
-            return [Delivery("", Mark(rate=cue.rate), now)]
-        if step.action == "release":
-            return [self._frames.popleft()._replace(arrived=now)] if self._frames else []
+        if step.order is not None:
+            return [Delivery("", Mark(**dict(step.order), rate=cue.rate), now)]
+        if step.action in ("release", "discard"):
+            frames = [self._frames.popleft()._replace(arrived=now)] if self._frames else []
+            return frames if step.action == "release" else []
         if step.action == "flush":
             return self._keep_frames(self._intake.flush())
         if step.topic not in INPUT_TOPICS:

@@ -21,13 +21,13 @@ from beam_tracking_ros.nodes.ros.messages import (
     FORECAST,
     MARKERS,
     RESULT_TYPES,
-    STATE,
+    SCENE,
     ForecastMessage,
     read_beam,
     read_forecast,
 )
 from beam_tracking_ros.nodes.ros.subscriptions import REFRESH_PERIOD, Arrival, Subscriptions
-from beam_tracking_ros.nodes.tracker.served_link import LinkState
+from beam_tracking_ros.nodes.tracker.link_reporter import LinkScene
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import decode
 from beam_tracking_ros.sensing.readings import SECOND, Report
@@ -40,7 +40,7 @@ TF_MEMORY = 10 * SECOND  # of a tf2 buffer
 MOST_LINES = 5  # of status text, one for each link
 TRAIL_POINTS, TRAIL_SPACING = 200, 0.5  # m
 WATCHED: dict[str, tuple[str, ...]] = {topic: (msgtype,) for topic, msgtype in RESULT_TYPES.items()}
-WATCHED |= {STATE: (BYTES_TYPE,), topics.POWERS: (topics.IMAGE_TYPE,)}
+WATCHED |= {SCENE: (BYTES_TYPE,), topics.POWERS: (topics.IMAGE_TYPE,)}
 
 
 @dataclass
@@ -48,7 +48,7 @@ class _Drawing:
     """What has been heard of one link."""
 
     number: int  # its markers' id
-    state: LinkState | None = None
+    state: LinkScene | None = None
     forecast: ForecastMessage | None = None
     served: int | None = None
     measured: int | None = None
@@ -56,8 +56,8 @@ class _Drawing:
     heard: float = -math.inf  # from the tracker
 
     def take(self, topic: str, msgtype: str, raw: bytes) -> None:
-        if topic == STATE:
-            self._move(LinkState.from_message(raw))
+        if topic == SCENE:
+            self._move(LinkScene.from_message(raw))
             self.heard = time.monotonic()
         elif topic == FORECAST:
             self.forecast, self.heard = read_forecast(raw), time.monotonic()
@@ -66,7 +66,7 @@ class _Drawing:
         elif isinstance(report := decode(topic, msgtype, raw), Report):
             self.measured = int(best_of(report.powers))
 
-    def _move(self, state: LinkState) -> None:
+    def _move(self, state: LinkScene) -> None:
         if self.state and (state.drive != self.state.drive or state.stamp < self.state.stamp):
             self.trail.clear()
         self.state = state
@@ -145,7 +145,7 @@ class MarkerNode(BaseNode):
         ]
         return f"{len(lines)} links" if len(lines) > MOST_LINES else "\n".join(lines) or "waiting for frames"
 
-    def _place_array(self, state: LinkState | None) -> None:
+    def _place_array(self, state: LinkScene | None) -> None:
         """Our one transform: the frame of `beam_forecast`'s directions."""
         pose = shapes.array_pose(state) if state else ((0.0, 0.0, 0.0), 0.0)
         if self._tf is None or pose is None:

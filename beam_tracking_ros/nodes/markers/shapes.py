@@ -9,7 +9,7 @@ from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker
 
 from beam_tracking_ros.nodes.ros.messages import ForecastMessage
-from beam_tracking_ros.nodes.tracker.served_link import LinkState
+from beam_tracking_ros.nodes.tracker.link_reporter import LinkScene
 from beam_tracking_ros.sensing.maps.coordinates import RECEIVER_SIZE
 from beam_tracking_ros.sensing.navigation.poses import beam_direction
 from beam_tracking_ros.tracking.forecast import TOP_BEAMS
@@ -55,7 +55,7 @@ def _lines(name: str, kind: int, colour: Colour, width: float, points: Sequence[
     return _marker(name, kind, colour, (width, 0, 0), points) if len(points) > 1 else _removed(name)
 
 
-def array_pose(state: LinkState) -> tuple[tuple[float, float, float], float] | None:
+def array_pose(state: LinkScene) -> tuple[tuple[float, float, float], float] | None:
     """The tracked array's position and broadside. An unknown broadside is taken as east, or as ahead."""
     if not state.array_on_vehicle:
         return (0.0, 0.0, 0.0), state.array_yaw or 0.0
@@ -64,7 +64,7 @@ def array_pose(state: LinkState) -> tuple[tuple[float, float, float], float] | N
     return state.position, state.heading + (state.array_yaw or 0.0)
 
 
-def status_markers(text: str, state: LinkState | None) -> list[Marker]:
+def status_markers(text: str, state: LinkScene | None) -> list[Marker]:
     """The base station and a line of text, which can be shown before anything has arrived."""
     height = max(-(state.ground_z or 0.0), 1.0) if state else 1.0
     mast = _marker("base station", Marker.CYLINDER, GREY, (0.6, 0.6, height))
@@ -77,7 +77,7 @@ def status_markers(text: str, state: LinkState | None) -> list[Marker]:
     return [mast, label]
 
 
-def vehicle_markers(state: LinkState, trail: Sequence[Vector]) -> list[Marker]:
+def vehicle_markers(state: LinkScene, trail: Sequence[Vector]) -> list[Marker]:
     line = _lines("trail", Marker.LINE_STRIP, VEHICLE, 0.2, trail)
     if state.position is None:
         return [line, _removed("vehicle")]
@@ -94,7 +94,7 @@ def vehicle_markers(state: LinkState, trail: Sequence[Vector]) -> list[Marker]:
 
 
 def beam_markers(
-    state: LinkState, forecast: ForecastMessage, served: int | None, measured: int | None
+    state: LinkScene, forecast: ForecastMessage, served: int | None, measured: int | None
 ) -> list[Marker]:
     """Lobes from blue (unlikely) to red, and rays for the probed, served and strongest measured beams."""
     if (pose := array_pose(state)) is None:

@@ -43,10 +43,9 @@ def create_nodes(executable: str) -> "Sequence[BaseNode]":
             tracker = TrackerNode(listen=False)
             return [FusionNode(tracker), tracker]
         return [FusionNode() if executable == "fusion_node" else TrackerNode()]
-    from beam_tracking_ros.nodes.replay.player import PlayerNode
+    from beam_tracking_ros.nodes.replay.assembly import replay_nodes
 
-    player = PlayerNode(None if executable == "replay" else executable.removesuffix("_node"))
-    return [player, *player.sources]
+    return replay_nodes(None if executable == "replay" else executable.removesuffix("_node"))
 
 
 def spin(executable: str, arguments: list[str]) -> None:

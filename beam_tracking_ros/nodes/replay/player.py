@@ -9,10 +9,8 @@ from rclpy.duration import Duration
 from std_srvs.srv import Trigger
 
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.nodes.replay.lockstep import Lockstep
 from beam_tracking_ros.nodes.replay.radio_node import RadioNode
 from beam_tracking_ros.nodes.replay.sensor_node import SENSOR_TOPICS, SensorNode
-from beam_tracking_ros.nodes.replay.timed import Timed
 from beam_tracking_ros.nodes.ros.base import Alarm, BaseNode, qos
 from beam_tracking_ros.nodes.ros.cues import Cue, CueStep, Receipt
 from beam_tracking_ros.nodes.ros.messages import BYTES_TYPE, CUE, RECEIPT, SHORTEST_QUEUE
@@ -54,8 +52,11 @@ class PlayerNode(BaseNode):
         if self._whole:
             self.subscribe(BYTES_TYPE, RECEIPT, self._on_receipt, qos(16))
             self._cues = self.advertise(BYTES_TYPE, CUE, qos(16))
-        self._script = self._play(Timed(self) if settings.rate else Lockstep(self))
+        self._script: Script = iter(())
         self._alarm = Alarm(self, self._advance)
+
+    def start(self, one_pass: Callable[[], Script]) -> None:
+        self._script = self._play(one_pass)
         self._alarm.set(0)
 
     def _create_sources(self, sensor: str | None) -> None:
@@ -111,7 +112,7 @@ class PlayerNode(BaseNode):
             self._clock_out.publish(serialize(build(CLOCK_TYPE, header(bag_time, "").stamp)))
             self._told = bag_time
 
-    def _play(self, replay: Timed | Lockstep) -> Script:
+    def _play(self, one_pass: Callable[[], Script]) -> Script:
         settings = self.settings
         if self._whole:
             yield from self._meet_pipeline()
@@ -121,7 +122,7 @@ class PlayerNode(BaseNode):
             f"playing {self.bag.path} " + (f"at rate {settings.rate:g}" if settings.rate else "in lockstep")
         )
         for _ in itertools.count() if settings.loop else range(settings.passes):
-            yield from replay.play()
+            yield from one_pass()
         if self._whole and not settings.links:
             yield from self.cue([CueStep(action="flush")])
 

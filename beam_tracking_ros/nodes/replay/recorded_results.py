@@ -8,7 +8,7 @@ from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
 
 
 def read_results(bag: Path) -> list[tuple[ForecastMessage, int]]:
-    """The forecasts and the beams that were recorded in lockstep, where each frame has one of each."""
+    """The forecasts and the beams that were recorded in lockstep, where each slot has one of each."""
     with closing(Recording(bag)) as recording:
 
         def recorded(topic: str) -> list[bytes]:

@@ -2,19 +2,19 @@
 
 import time
 from collections.abc import Generator
+from contextlib import suppress
 from itertools import groupby
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
+from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.nodes.replay.player import PlayerNode, Script
 from beam_tracking_ros.nodes.replay.sensor_node import SENSOR_TOPICS
 from beam_tracking_ros.nodes.ros.cues import CueStep
 from beam_tracking_ros.recordings import topics
+from beam_tracking_ros.recordings.codecs import decode
 from beam_tracking_ros.recordings.reader import Message
 from beam_tracking_ros.sensing.readings import SECOND
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
-
-if TYPE_CHECKING:
-    from beam_tracking_ros.nodes.replay.player import PlayerNode, Script
 
 GAP_PLAYED = 0.2  # s spent on the silence between two drives, however long it was
 MOST_BEHIND = 0.25  # s; after a longer stall the replay goes on from there, not in a burst
@@ -25,12 +25,11 @@ _ANCHORS = {topic for names in SENSOR_TOPICS.values() for topic in names}.differ
 
 
 class Timed:
-    def __init__(self, player: "PlayerNode") -> None:
+    def __init__(self, player: PlayerNode) -> None:
         self._player = player
-        self._radio_anchors = _ANCHORS.isdisjoint(player.bag.topics)
         self._due = 0.0  # on the steady clock, of the last messages
 
-    def play(self) -> "Script":
+    def play(self) -> Script:
         """One pass."""
         player, last = self._player, None
         follows = player.settings.clock == "follow"
@@ -52,7 +51,7 @@ class Timed:
             end = player.clock_time
             yield from player.until(lambda: player.clock_time < end)
 
-    def _wait(self, bag_time: int, last: int | None) -> "Script":
+    def _wait(self, bag_time: int, last: int | None) -> Script:
         player, now = self._player, time.monotonic()
         rate = player.settings.rate
         if last is None:
@@ -81,10 +80,13 @@ class Timed:
     def _publish(self, messages: list[Message]) -> None:
         player = self._player
         with_frame = any(message.topic in _ANCHORS for message in messages)
-        for topic, _, raw, _ in messages:
+        for topic, msgtype, raw, _ in messages:
+            if topic == topics.DRIVE and player.radio:
+                with suppress(InputError):  # the fusion node will say what is wrong with it
+                    player.radio.next_drive = getattr(decode(topic, msgtype, raw), "number", 0)
             if topic == topics.TF_STATIC:
                 player.send_cue([CueStep(action="take", topic=topic, time=time.time_ns(), inline=raw.hex())])
             elif topic == topics.POWERS and player.radio:
-                player.radio.play(raw, with_frame, self._radio_anchors)
+                player.radio.play(raw, with_frame)
             elif topic in player.outputs:
                 player.outputs[topic].publish(raw)

@@ -3,11 +3,11 @@
 import importlib
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import Any
 
-from rcl_interfaces.msg import ParameterDescriptor
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
@@ -17,7 +17,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.timer import Timer
 
 from beam_tracking_ros.common.errors import InputError, fault_kind
-from beam_tracking_ros.common.settings import Settings
+from beam_tracking_ros.common.settings import Settings, validated
 from beam_tracking_ros.nodes.ros.parameters import ROS_PARAMETERS, Parameters, flattened, parameters_from
 from beam_tracking_ros.sensing.readings import SECOND
 
@@ -47,18 +47,25 @@ def qos(depth: int, reliable: bool = True, latched: bool = False) -> QoSProfile:
 
 
 class BaseNode(Node):
-    """`groups` are the parameters that the node declares. It accepts the other nodes' too."""
+    """`groups` are the parameters that the node declares. It accepts the other nodes' too.
 
-    def __init__(self, name: str, groups: Sequence[type[Settings]] = (), **options: Any) -> None:
+    Those named in `live` can be set while it runs, which calls `apply_settings`.
+    """
+
+    def __init__(
+        self, name: str, groups: Sequence[type[Settings]] = (), live: Collection[str] = (), **options: Any
+    ) -> None:
         super().__init__(name, automatically_declare_parameters_from_overrides=True, **options)
         self.done = False  # ends the process
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)  # timers must run while /clock stands still
         self._problems: dict[str, tuple[str, float, float]] = {}  # by kind: text, last seen, last logged
-        self.settings = self._read_parameters(groups)
+        self.settings = self._read_parameters(groups, live)
         if self.settings.use_sim_time:  # from the file `params`, which rclpy does not read
             self.set_parameters([Parameter("use_sim_time", value=True)])
+        self._live = live
+        self.add_on_set_parameters_callback(self._on_set_parameters)
 
-    def _read_parameters(self, groups: Sequence[type[Settings]]) -> Parameters:
+    def _read_parameters(self, groups: Sequence[type[Settings]], live: Collection[str]) -> Parameters:
         names = [name for name in self.get_parameters_by_prefix("") if not name.startswith(RCLPY_PARAMETERS)]
         given = {name: self.get_parameter(name).value for name in names}
         settings = parameters_from(given)
@@ -68,9 +75,28 @@ class BaseNode(Node):
         declared: list[Any] = []
         for name, value in flattened(settings.model_dump(mode="json", include=set(fields))):
             description = fields[name.partition(".")[0]].description
-            declared.append((name, value, ParameterDescriptor(description=description, read_only=True)))
+            # With a fixed type, rclpy would refuse `probe_budget 3` for not being written 3.0.
+            access = {"dynamic_typing": True} if name in live else {"read_only": True}
+            declared.append((name, value, ParameterDescriptor(description=description, **access)))
         self.declare_parameters("", declared, ignore_override=True)
         return settings
+
+    def _on_set_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
+        changes = {each.name: each.value for each in parameters if each.name in self._live}
+        try:
+            if changes:
+                self.apply_settings(validated(Parameters, dict(self.settings) | changes, ""), set(changes))
+        except (InputError, OSError) as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+    def apply_settings(self, settings: Parameters, changed: set[str]) -> None:
+        """Go on with these, which are valid. To refuse them, raise InputError before anything has changed."""
+        self.settings = settings
+
+    def clock_at(self, arrived: int) -> int:
+        """The node's time, in ns, for a recent arrival on the system clock."""
+        return self.get_clock().now().nanoseconds if self.get_clock().ros_time_is_active else arrived
 
     def finish(self) -> None:
         """Called once before the process ends, while every node still works."""

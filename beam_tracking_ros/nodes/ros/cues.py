@@ -30,18 +30,34 @@ class Internal(BaseModel):
             raise InputError(f"a message on an internal topic is not a {cls.__name__}") from None
 
 
+class Order(Internal):
+    """One thing for the tracker to do.
+
+    restart: begin a new link, as the bag begins.
+    decide: begin the slot whose stamp is `number`.
+    revise: take in the reports that have come within the slot.
+    serve: publish `beam`. It is `number` if the radio has kept its strongest probe, else that is -1.
+    confirm: answer cue `number` with a receipt.
+    """
+
+    action: Literal["restart", "decide", "revise", "serve", "confirm"]
+    number: int = Field(0, gt=-(2**63), lt=2**63)
+
+
 class CueStep(Internal):
     """One thing for the fusion node to do.
 
     take: fuse `inline` if there is one, else the next message held on `topic`.
     answer: pass such a report straight to the tracker; it is on the frames' clock already.
-    serve: the last frame has had its answer, if any.
     release: hand the tracker the next frame.
+    discard: leave the next frame out, since a newer one comes before the next slot.
+    tell: pass `order` on to the tracker.
     flush: close the waiting frame.
     restart: forget everything, as the bag begins.
     """
 
-    action: Literal["take", "answer", "serve", "release", "flush", "restart"]
+    action: Literal["take", "answer", "release", "discard", "tell", "flush", "restart"]
+    order: Order | None = None
     topic: str = ""
     time: int = Field(0, ge=0, lt=2**63)  # ns, in the bag
     inline: str = Field("", pattern="^([0-9a-f]{2})*$")  # CDR, in hexadecimal
@@ -54,11 +70,10 @@ class Cue(Internal):
     expects: tuple[str, ...] = ()  # no receipt is given until these inputs are heard
 
 
-class Mark(Internal):
-    """Follows a cue's frames to the tracker, which answers a numbered one with a receipt."""
+class Mark(Order):
+    """An order on its way to the tracker, in line with the frames and reports."""
 
     rate: float = Field(ge=0, le=1000)
-    number: int | None = None  # None: serve the last frame
 
 
 class Receipt(Internal):

@@ -3,13 +3,14 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from beam_tracking_ros.nodes.ros.base import BaseNode, message_class, qos
 from beam_tracking_ros.nodes.ros.messages import DIAGNOSTICS
 
 PERIOD = 1.0
 OK, WARN, ERROR = b"\0", b"\1", b"\2"
+STATUS_TYPE = "diagnostic_msgs/msg/DiagnosticStatus"
 _ARRAY_TYPE = "diagnostic_msgs/msg/DiagnosticArray"
 
 
@@ -27,6 +28,16 @@ class Status(NamedTuple):
                 cls(OK, "working", values, link) if working else cls(WARN, "waiting for frames", values, link)
             )
         return cls(WARN if working else ERROR, "; ".join(problems), values, link)
+
+    def to_message(self, name: str) -> Any:
+        pair = message_class("diagnostic_msgs/msg/KeyValue")
+        values = [
+            pair(key=key, value=f"{value:.3f}" if isinstance(value, float) else str(value))
+            for key, value in self.values.items()
+        ]
+        return message_class(STATUS_TYPE)(
+            level=self.level, name=name, message=self.message, hardware_id="none", values=values
+        )
 
 
 class Rates:
@@ -58,18 +69,7 @@ class Diagnostics:
             return
         array = message_class(_ARRAY_TYPE)()
         array.header.stamp = self._node.get_clock().now().to_msg()
-        entry, pair = (
-            message_class(f"diagnostic_msgs/msg/{name}") for name in ("DiagnosticStatus", "KeyValue")
-        )
         for status in statuses:
             name = self._node.get_fully_qualified_name() + (f": {status.link}" if status.link else "")
-            values = [
-                pair(key=key, value=f"{value:.3f}" if isinstance(value, float) else str(value))
-                for key, value in status.values.items()
-            ]
-            array.status.append(
-                entry(
-                    level=status.level, name=name, message=status.message, hardware_id="none", values=values
-                )
-            )
+            array.status.append(status.to_message(name))
         self._publisher.publish(array)

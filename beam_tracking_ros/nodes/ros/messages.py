@@ -15,9 +15,10 @@ from beam_tracking_ros.tracking.forecast import Forecast
 
 BEAM = "beam"
 FORECAST = "beam_forecast"
+LINK_STATE = "link_state"
 MARKERS = "markers"
 FRAME = "fusion/frame"
-STATE = "tracker/state"
+SCENE = "tracker/state"
 DIAGNOSTICS = "/diagnostics"
 CUE = "player/cue"
 RECEIPT = "player/receipt"
@@ -48,12 +49,20 @@ class ForecastMessage(NamedTuple):
     def probes(self) -> np.ndarray:
         return self.points["beam"][self.points["probe"] == 1]
 
+    @property
+    def slot(self) -> int:
+        """The stamp of the slot that it is for, to a microsecond."""
+        return self.stamp + round(float(np.nan_to_num(self.points["ahead"][0], posinf=0, neginf=0)) * SECOND)
+
     def beams(self, horizon: int = 0) -> np.ndarray:
         return self.points["beam"][self.points["horizon"] == horizon]
 
 
-def forecast_bytes(forecast: Forecast, frame_id: str) -> bytes:
-    """Each horizon's top ten, best first. Horizon 0 goes on with the probes that are not among them."""
+def forecast_bytes(forecast: Forecast, frame_id: str, stamp: int) -> bytes:
+    """Each horizon's top ten, best first. Horizon 0 goes on with the probes that are not among them.
+
+    `stamp` is that of the frame or report that began the slot.
+    """
     top, probabilities = forecast.beams, forecast.probabilities
     beams, horizons = top.ravel(), np.arange(top.size) // top.shape[1]
     others = forecast.probes.copy()
@@ -64,11 +73,12 @@ def forecast_bytes(forecast: Forecast, frame_id: str) -> bytes:
         horizons = np.concatenate([np.zeros_like(extra), horizons])
     points = np.empty(len(beams), FORECAST_POINT)
     points["x"], points["y"], points["z"] = forecast.codebook.directions[beams].T
-    points["probability"], points["ahead"] = probabilities[horizons, beams], horizons * forecast.step
+    points["probability"] = probabilities[horizons, beams]
+    points["ahead"] = (forecast.stamp - stamp) / SECOND + horizons * forecast.step
     points["beam"], points["horizon"] = beams, horizons
     points["probe"] = forecast.probes[beams] & (horizons == 0)
     before, after = _cloud_around(frame_id, len(points))
-    return b"".join([_LITTLE_ENDIAN, _stamp_bytes(forecast.stamp), before, points.tobytes(), after])
+    return b"".join([_LITTLE_ENDIAN, _stamp_bytes(stamp), before, points.tobytes(), after])
 
 
 @lru_cache(maxsize=64)

@@ -1,4 +1,4 @@
-"""After a swap, the tracker tells a fusion node in another process which frames its model needs."""
+"""What the tracker needs of the other nodes. It changes when the model is swapped, or `feedback` is set."""
 
 from collections.abc import Callable
 
@@ -7,24 +7,29 @@ from beam_tracking_ros.nodes.ros.base import BaseNode, qos
 from beam_tracking_ros.nodes.ros.cues import Internal
 from beam_tracking_ros.nodes.ros.messages import BYTES_TYPE
 from beam_tracking_ros.tracking.model.card import ModelCard
+from beam_tracking_ros.tracking.policy import Policy
 
 NEEDS = "tracker/needs"
 
 
 class Needs(Internal):
-    card: ModelCard
+    card: ModelCard  # frames are prepared for it
+    probing: bool  # the radio measures only what is asked for
+
+    @classmethod
+    def of(cls, card: ModelCard, policy: Policy) -> "Needs":
+        return cls(card=card.model_copy(update={"learnt_from": (), "training": {}}), probing=policy.probing)
 
 
-def announcer(node: BaseNode) -> Callable[[ModelCard], None]:
+def announcer(node: BaseNode) -> Callable[[Needs], None]:
     publisher = node.advertise(BYTES_TYPE, NEEDS, qos(1, latched=True))
-    brief: dict[str, object] = {"learnt_from": (), "training": {}}
-    return lambda card: publisher.publish(Needs(card=card.model_copy(update=brief)).to_message())
+    return lambda needs: publisher.publish(needs.to_message())
 
 
-def follow_announcements(node: BaseNode, prepare_for: Callable[[ModelCard], None]) -> None:
+def follow_announcements(node: BaseNode, meet: Callable[[Needs], None]) -> None:
     def on_message(raw: bytes) -> None:
         try:
-            prepare_for(Needs.from_message(raw).card)
+            meet(Needs.from_message(raw))
         except InputError as error:
             node.complain(error)
 

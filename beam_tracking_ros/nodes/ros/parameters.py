@@ -11,6 +11,7 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.settings import Settings, validated
 from beam_tracking_ros.common.yaml_files import read_yaml
 from beam_tracking_ros.nodes.ros.fleet_parameters import OutboxParameters, UpdateParameters
+from beam_tracking_ros.radio.measuring import radio_named
 from beam_tracking_ros.recordings import topics as names
 from beam_tracking_ros.sensing.navigation.poses import SITE_FRAME, VEHICLE_FRAME
 from beam_tracking_ros.sensing.site import Mount, Site
@@ -26,7 +27,7 @@ ROS_PARAMETERS = ("start_type_description_service", "qos_overrides.")
 class SharedParameters(Settings):
     params: str = Field("", description="a YAML file of these parameters; those given directly win")
     model: str = Field(
-        DEFAULT_MODEL, description="a model file, a shipped model's name, or none for the untrained filter"
+        DEFAULT_MODEL, description="a model file or a shipped model's name; none is general without sensors and site memory"
     )
     site_frame: str = Field(SITE_FRAME, min_length=1, description="east-north-up at the base station")
     vehicle_frame: str = Field(VEHICLE_FRAME, min_length=1, description="the vehicle's frame")
@@ -86,13 +87,14 @@ class TrackerParameters(Policy, UpdateParameters):
     supports_file: str = Field("", description="where they are kept; default: MODEL.supports")
     shots: int = Field(5, ge=1, le=64, description="supports kept for each beam")
     adapt_period: float = Field(
-        10.0, gt=0, description="s from one adapting and saving to the next, at least"
+        10.0, gt=0, description="s from one adapting, or saving of memory_file, to the next, at least"
     )
 
 
 class ReplayParameters(Settings):
     bag: str = Field("", description="the recording to replay, or demo for the demo drive")
     rate: float = Field(1.0, ge=0, le=1000, description="times real time; 0 replays in lockstep")
+    radio: str = Field("ideal", description="how the radio node measures and reports: ideal, typical or slow")
     loop: bool = Field(False, description="start again at the end")
     passes: int = Field(1, ge=1, description="how often to play the bag when `loop` is off")
     paused: bool = Field(False, description="wait for the service player/resume")
@@ -100,6 +102,12 @@ class ReplayParameters(Settings):
     clock: Literal["own", "publish", "follow"] = Field(
         "own", description="publish: also send the bag's time on /clock. follow: play by /clock"
     )
+
+    @field_validator("radio")
+    @classmethod
+    def _known_radio(cls, name: str) -> str:
+        radio_named(name)
+        return name.strip().lower()
 
 
 class Parameters(SharedParameters, FusionParameters, TrackerParameters, ReplayParameters):

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from std_srvs.srv import Trigger
-
 from beam_tracking_ros.adaptation.support_set import Snapshot, SupportSet
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.fleet.edge import state_folder
@@ -16,20 +14,17 @@ from beam_tracking_ros.nodes.ros.diagnostics import Status
 from beam_tracking_ros.nodes.ros.handover import Delivery
 from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.tracking.inputs.observation import Observation
-from beam_tracking_ros.tracking.link import Link
 from beam_tracking_ros.tracking.model.model import Model
 
 LOOK_PERIOD = 0.25  # s
 
 
 class LiveSupports:
-    """`links` gives the links being served. `on_swap` is called once they all have the adapted model."""
+    """`use` is called with each adapted model, which is to serve from then on."""
 
-    def __init__(
-        self, node: BaseNode, model: Model, links: Callable[[], list[Link]], on_swap: Callable[[Model], None]
-    ) -> None:
+    def __init__(self, node: BaseNode, model: Model, use: Callable[[Model], None]) -> None:
         settings = node.settings
-        self._node, self._links, self._on_swap = node, links, on_swap
+        self._node, self._use = node, use
         own = Path(settings.model).expanduser()
         folder = own.parent if own.is_file() else state_folder()  # a shipped model's is the package's
         self._path = Path(settings.supports_file or folder / f"{own.name}.supports").expanduser()
@@ -41,8 +36,6 @@ class LiveSupports:
         self._handled, self._due = self._set.changes, 0.0
         self._unsaved: str | None = None
         node.every(LOOK_PERIOD, self._look)
-        node.create_service(Trigger, "~/save_supports", self._on_save)
-        node.create_service(Trigger, "~/clear_supports", self._on_clear)
 
     def observe(self, deliveries: Iterable[Delivery]) -> None:
         for link, item, _ in deliveries:
@@ -64,6 +57,16 @@ class LiveSupports:
         values: dict[str, object] = {"supports": len(self._set), "beams with a support": self._set.beams}
         values |= {"adapted": self.model is not self._set.model, "file": str(self._path)}
         return Status.of(True, [self._unsaved] if self._unsaved else [], values, "supports")
+
+    def save(self) -> tuple[bool, str]:
+        """Whether it worked, and what to tell the user."""
+        saved = self._worker.submit(self._save, self._set.snapshot()).result()
+        return saved, self._unsaved or f"{len(self._set)} supports are in {self._path}"
+
+    def clear(self) -> None:
+        self._set.clear()
+        self._pending, self._handled = None, self._set.changes
+        self._serve(self.model if math.isinf(self._due) else self._set.model)
 
     def close(self) -> None:
         if self._set.changes != self._handled:
@@ -103,10 +106,8 @@ class LiveSupports:
 
     def _serve(self, model: Model) -> None:
         if model is not self.model:
-            for link in self._links():
-                link.swap(model)
             self.model = model
-            self._on_swap(model)
+            self._use(model)
 
     def _save(self, snapshot: Snapshot) -> bool:
         """A full or read-only disk must not stop the adapting."""
@@ -117,17 +118,3 @@ class LiveSupports:
             self._unsaved = f"cannot write {self._path} ({error}): set supports_file"
             self._node.get_logger().warning(self._unsaved, throttle_duration_sec=60)
         return self._unsaved is None
-
-    def _on_save(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
-        response.success = self._worker.submit(self._save, self._set.snapshot()).result()
-        response.message = self._unsaved or f"{len(self._set)} supports are in {self._path}"
-        return response
-
-    def _on_clear(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
-        self._set.clear()
-        self._pending, self._handled = None, self._set.changes
-        try:
-            self._serve(self.model if math.isinf(self._due) else self._set.model)
-        except InputError as error:
-            self._node.complain(f"supports: {error}")
-        return self._on_save(request, response)

@@ -1,27 +1,36 @@
-"""The tracker node: frames and reports in, `beam_forecast` and `beam` out."""
+"""The tracker node: frames and reports in; `beam_forecast`, `beam` and `link_state` out."""
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from std_srvs.srv import Trigger
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.nodes.ros.base import Alarm, BaseNode, qos
 from beam_tracking_ros.nodes.ros.cues import Mark, Receipt
-from beam_tracking_ros.nodes.ros.diagnostics import PERIOD, Diagnostics, Status
+from beam_tracking_ros.nodes.ros.diagnostics import Diagnostics, Status
 from beam_tracking_ros.nodes.ros.handover import Delivery, newest_wins, unpack
 from beam_tracking_ros.nodes.ros.messages import BYTES_TYPE, FRAME, RECEIPT
-from beam_tracking_ros.nodes.ros.needs import announcer
-from beam_tracking_ros.nodes.ros.parameters import SharedParameters, TrackerParameters
+from beam_tracking_ros.nodes.ros.needs import Needs, announcer
+from beam_tracking_ros.nodes.ros.parameters import Parameters, SharedParameters, TrackerParameters
 from beam_tracking_ros.nodes.ros.subscriptions import REFRESH_PERIOD, Arrival, Subscriptions
-from beam_tracking_ros.nodes.tracker.served_link import ServedLink
+from beam_tracking_ros.nodes.tracker.link_reporter import STATE_PERIOD
+from beam_tracking_ros.nodes.tracker.memory_file import MemoryFile
+from beam_tracking_ros.nodes.tracker.model_fit import ModelFit
+from beam_tracking_ros.nodes.tracker.model_loader import ModelLoader
+from beam_tracking_ros.nodes.tracker.served_link import ServedLink, with_views_for
+from beam_tracking_ros.nodes.tracker.slot_pacer import SlotStart
 from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.tracking.filter.memories import SiteMemories
 from beam_tracking_ros.tracking.inputs.observation import Observation
-from beam_tracking_ros.tracking.link import Link, forecast_together
-from beam_tracking_ros.tracking.model.card import ModelCard
+from beam_tracking_ros.tracking.link import Link
 from beam_tracking_ros.tracking.model.model import Model, load_model
+from beam_tracking_ros.tracking.policy import Policy
 
 if TYPE_CHECKING:  # most nodes start without these, and so sooner
     from beam_tracking_ros.nodes.tracker.live_adaptation import LiveSupports
@@ -31,124 +40,165 @@ SHORTEST_TICK = 0.005  # s between two looks at whether `beam` should move on
 
 
 class TrackerNode(BaseNode):
-    """With `listen` it takes its frames from `fusion/frame`; else a fusion node calls `deliver`."""
+    """With `listen` it takes its frames from `fusion/frame`.
+
+    Else a fusion node calls `deliver`, and reads `needs` for how to prepare them.
+    """
 
     def __init__(self, listen: bool = True) -> None:
-        super().__init__("tracker", (SharedParameters, TrackerParameters))
-        self.model = load_model(self.settings.model, self.settings.device)
+        super().__init__("tracker", (SharedParameters, TrackerParameters), ("model", *Policy.model_fields))
+        settings = self.settings
+        self.model = load_model(settings.model, settings.device)
         self._signatures = [self.model.card.input_signature]  # fusion may be a few frames behind a swap
         self._links: dict[str, ServedLink] = {}
-        self.on_new_model: Callable[[ModelCard], None] = lambda card: None
+        self._memory = MemoryFile(self, Path(settings.memory_file).expanduser()) if settings.memory_file else None
+        self._memories = self._memory.memories if self._memory else SiteMemories()
+        self._fit, self._loader = ModelFit(settings.full_site()), ModelLoader(self)
+        self._announce = announcer(self)
         self._updates: ModelUpdates | None = None
         self._supports: LiveSupports | None = None
-        if self.settings.store:
+        if settings.store:
             from beam_tracking_ros.nodes.tracker import model_updates
 
-            if listen:
-                self.on_new_model = announcer(self)
-            self._updates = model_updates.ModelUpdates(self, self.model, self._live_links, self._use)
+            self._updates = model_updates.ModelUpdates(self, self.model, self._fit, self._change_model)
             self._use(self._updates.model)
-        if self.settings.collect_supports:
-            from beam_tracking_ros.nodes.tracker import live_adaptation as supports
+        if settings.collect_supports:
+            from beam_tracking_ros.nodes.tracker import live_adaptation
 
-            adopt = partial(setattr, self, "model")
-            self._supports = supports.LiveSupports(self, self.model, self._live_links, adopt)
-            self.model = self._supports.model
+            self._supports = live_adaptation.LiveSupports(self, self.model, self._use)
+        if self._supports or self._memory:
+            self.create_service(Trigger, "~/save_supports", self._on_save)
+            self.create_service(Trigger, "~/clear_supports", self._on_clear)
+        self._use(self._supports.model if self._supports else self.model)
+
         self._rate = 1.0  # of the frames' clock; 0 in lockstep
         self._forecasts = 0  # since the last receipt
         self._skipped: Counter[str] = Counter()
-        if not self.settings.links:
+        if not settings.links:
             self._served("")
         self._receipts = self.advertise(BYTES_TYPE, RECEIPT, qos(16))
-        self._tick = Alarm(self, self._follow_forecasts)
+        self._tick = Alarm(self, self._move_beams_on)
+        self.every(STATE_PERIOD, self._look_after_links)
         Diagnostics(self, self._statuses)
         if listen:
             inputs = Subscriptions(self, self._on_arrivals)
             inputs.add("", FRAME, (BYTES_TYPE,), FRAME)
             self.every(REFRESH_PERIOD, inputs.refresh)
-        ready = f"ready: model {self.model.name}, feedback {self.settings.feedback}"
+        ready = f"ready: model {self.model.name}, feedback {settings.feedback}"
         Alarm(self, partial(self.get_logger().info, ready)).set(0)  # once the whole process is spinning
 
     def deliver(self, deliveries: list[Delivery]) -> None:
-        """Keeps each link's order, and forecasts the frames of different links in one batch."""
-        if self._updates:
-            self._updates.observe(deliveries)
+        """Keeps each link's order. Of a backlog of reports, only the newest can begin a slot."""
+        self._fit.observe(deliveries)
         if self._supports:
             self._supports.observe(deliveries)
-        batch: dict[str, tuple[Observation, int]] = {}
+        if self._memory and deliveries:
+            self._memory.note_change()
+        newest = {each.link: each.item for each in deliveries}
         for name, item, arrived in deliveries:
-            if isinstance(item, Report):  # it may overtake its link's batched frame, which hides it anyway
-                self._on_report(name, item, serve=name not in batch)
-                continue
-            if name in batch or not isinstance(item, Observation):
-                self._forecast(batch)
-                batch = {}
-            if isinstance(item, Observation):
-                batch[name] = (item, arrived)
-            elif isinstance(item, Mark):
-                self._on_mark(item)
+            if isinstance(item, Mark):
+                self._on_mark(item, arrived)
+            elif isinstance(item, Observation):
+                self._served(name).observe(item, arrived)
+                self._advance(self._links[name], arrived)
+            elif isinstance(item, Report):
+                self._served(name).report(item, arrived)
+                if item is newest[name]:
+                    self._advance(self._links[name], arrived)
             elif name in self._links:
                 self._links.pop(name).close()
-        self._forecast(batch)
+
+    def apply_settings(self, settings: Parameters, changed: set[str]) -> None:
+        model = self._loader.model(settings.model) if "model" in changed else None
+        if model is not None:
+            self._fit.check(model, self.model)
+        self.settings = settings
+        for served in self._links.values():
+            served.link.policy = settings.policy
+        if model is None:
+            self._tell_needs()
+            return
+        if self._updates:
+            self._updates.replace_own(model)
+        self._change_model(model)
 
     def destroy_node(self) -> None:
-        if self._updates:
-            self._updates.close()
-        if self._supports:
-            self._supports.close()
+        for part in (self._updates, self._supports, self._memory):
+            if part:
+                part.close()
         super().destroy_node()
 
-    def _live_links(self) -> list[Link]:
-        return [served.link for served in list(self._links.values())]  # a copy: the updater's thread asks too
+    def _change_model(self, model: Model) -> None:
+        self._use(model)
+        if self._supports:
+            self._supports.rebase(model)
+        self.get_logger().info(f"now serving model {model.name}")
 
     def _use(self, model: Model) -> None:
         self.model = model
-        self._signatures = [model.card.input_signature, self._signatures[0]]
-        self.on_new_model(model.card)
-        if self._supports:
-            self._supports.rebase(model)
+        if (signature := model.card.input_signature) != self._signatures[0]:
+            self._signatures = [signature, self._signatures[0]]
+        for served in self._links.values():
+            served.use(model)
+        self._tell_needs()
 
-    def _forecast(self, batch: dict[str, tuple[Observation, int]]) -> None:
-        if not batch:
-            return
-        links = [self._served(name) for name in batch]
-        results = forecast_together([each.link for each in links], [frame for frame, _ in batch.values()])
-        for served, result in zip(links, results, strict=True):
-            if isinstance(result, InputError):
-                self.complain(result)
-                continue
-            served.publish(result, *batch[served.name])
-            self._forecasts += 1
-            if self._rate:
-                served.serve(self._rate)
-                self._tick.set_if_idle(max(result.step / 2 / self._rate, SHORTEST_TICK))
+    def _tell_needs(self) -> None:
+        self.needs = Needs.of(self.model.card, self.settings.policy)
+        self._announce(self.needs)
 
-    def _on_report(self, name: str, report: Report, serve: bool) -> None:
-        served = self._served(name)
-        try:
-            served.link.report(report)
-        except InputError as error:
-            self.complain(error)
-        if serve and self._rate and served.link.policy.probing:
-            served.serve(self._rate)
+    def _advance(self, served: ServedLink, now: int) -> None:
+        if self._rate:
+            served.advance(now)
+            self._plan_tick(served)
 
-    def _on_mark(self, mark: Mark) -> None:
+    def _look_after_links(self) -> None:
+        """Also while nothing arrives: a frame may be waiting for a radio that has died."""
+        for served in self._links.values():
+            self._advance(served, time.time_ns())
+            served.tell_state()
+
+    def _move_beams_on(self) -> None:
+        for served in self._links.values() if self._rate else ():
+            served.serve()
+            self._plan_tick(served)
+
+    def _plan_tick(self, served: ServedLink) -> None:
+        if (seconds := served.moves_on_in) is not None:
+            self._tick.set_if_idle(max(seconds, SHORTEST_TICK))
+
+    def _on_mark(self, mark: Mark, arrived: int) -> None:
         self._rate = mark.rate
-        if mark.number is None:
-            self._served("").serve(0)
+        for served in self._links.values():
+            served.rate = mark.rate
+        if mark.action == "restart":
+            self._served("").link = self._new_link()
+        elif mark.action == "decide":
+            self._forecasts += self._served("").begin(SlotStart(mark.number, mark.number, arrived))
+        elif mark.action == "revise":
+            self._served("").revise()
+        elif mark.action == "serve":
+            self._served("").serve(mark.number if mark.number >= 0 else None)
         else:
             self._receipts.publish(Receipt(number=mark.number, forecasts=self._forecasts).to_message())
             self._forecasts = 0
 
-    def _follow_forecasts(self) -> None:
-        for served in self._links.values() if self._rate else ():
-            served.serve(self._rate)
-            if served.link.latest and not served.running_out(self._rate):
-                self._tick.set_if_idle(max(served.link.latest.step / 2 / self._rate, SHORTEST_TICK))
+    def _on_save(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        saved, messages = zip(*(part.save() for part in (self._supports, self._memory) if part), strict=True)
+        response.success, response.message = all(saved), "; ".join(messages)
+        return response
+
+    def _on_clear(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        self._memories.forget()
+        if self._supports:
+            self._supports.clear()
+        return self._on_save(request, response)
+
+    def _new_link(self) -> Link:
+        return Link(self.model, self.settings.policy, self._memories)
 
     def _served(self, name: str) -> ServedLink:
         if name not in self._links:
-            self._links[name] = ServedLink(self, name, Link(self.model, self.settings.policy))
+            self._links[name] = ServedLink(self, name, self._new_link(), self._rate)
         return self._links[name]
 
     def _on_arrivals(self, arrivals: list[Arrival]) -> None:
@@ -168,17 +218,20 @@ class TrackerNode(BaseNode):
         for signature in self._signatures[:-1]:
             with suppress(InputError):
                 return unpack(arrival.raw, signature, arrival.arrived)
-        return unpack(arrival.raw, self._signatures[-1], arrival.arrived)
+        delivery = unpack(arrival.raw, self._signatures[-1], arrival.arrived)
+        if len(self._signatures) > 1 and isinstance(delivery.item, Observation):
+            return delivery._replace(item=with_views_for(self.model, delivery.item))
+        return delivery
 
     def _statuses(self) -> Iterator[Status]:
-        if self._updates:
-            yield self._updates.status()
-        if self._supports:
-            yield self._supports.status()
+        for part in (self._updates, self._supports, self._memory):
+            if part:
+                yield part.status()
         if not self._links:
             yield Status.of(False, self.problems, {"model": self.model.name})
         for name, served in self._links.items():
-            status = served.status(self.problems, PERIOD)
+            served.tell_state(always=False)
+            status = served.reporter.diagnose(served.link, self.problems)
             if self._skipped[name]:
                 status.values["frames skipped under overload"] = self._skipped[name]
             yield status

@@ -1,141 +1,184 @@
-"""One link as the tracker node serves it: its state, its publishers and its timing."""
+"""One link as the tracker node serves it: it begins the slots, and publishes what the link decides."""
 
-import math
 import time
-from collections import deque
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
+from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.nodes.ros.base import BaseNode, qos
-from beam_tracking_ros.nodes.ros.cues import Internal
-from beam_tracking_ros.nodes.ros.diagnostics import Status
 from beam_tracking_ros.nodes.ros.messages import (
     BEAM,
-    BYTES_TYPE,
     FORECAST,
     RESULT_TYPES,
-    STATE,
     beam_bytes,
     forecast_bytes,
     queue_depth,
 )
-from beam_tracking_ros.sensing.readings import SECOND
+from beam_tracking_ros.nodes.tracker.link_reporter import LinkReporter
+from beam_tracking_ros.nodes.tracker.slot_pacer import SlotPacer, SlotStart
+from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.tracking import settings
+from beam_tracking_ros.tracking.forecast import Forecast
 from beam_tracking_ros.tracking.inputs.observation import Observation
-from beam_tracking_ros.tracking.inputs.views import VIEWS
-from beam_tracking_ros.tracking.link import Forecast, Link
+from beam_tracking_ros.tracking.link import Link
+from beam_tracking_ros.tracking.model.model import Model
+from beam_tracking_ros.tracking.monitor import State
+from beam_tracking_ros.tracking.reports import is_sweep
+from beam_tracking_ros.tracking.slots import Pace
 
-SAME_CLOCK = SECOND // 2  # a frame older than this on arrival is taken to be on another clock
+SPARSE_SLOTS = 1.5  # steps of the model between slots, from which `beam` moves on through the horizons
 
 
-class LinkState(Internal):
-    """What the marker node needs besides the forecast, in the site frame."""
-
-    stamp: int
-    drive: int
-    position: tuple[float, float, float] | None
-    heading: float | None
-    array_yaw: float | None
-    array_on_vehicle: bool
-    ground_z: float | None
-    beams: int
-    angles: tuple[float, ...] | None  # of each beam, from broadside
-    text: str
+def with_views_for(model: Model, observation: Observation) -> Observation:
+    """A frame that was prepared for another model, without the views that this one cannot take."""
+    wanted = model.card.views
+    views = {name: view for name, view in observation.views.items() if view.shape == wanted.get(name)}
+    return replace(observation, views=views)
 
 
 class ServedLink:
-    def __init__(self, node: BaseNode, name: str, link: Link) -> None:
-        self._node, self.name, self.link = node, name, link
-        prefix = f"{name}/" if name else ""
+    """`rate` is that of the stamps, in times real time. At 0 a player begins the slots, in lockstep."""
+
+    def __init__(self, node: BaseNode, name: str, link: Link, rate: float) -> None:
+        self._node, self.link, self.rate = node, link, rate
         self._forecasts, self._beams = (
-            node.advertise(RESULT_TYPES[topic], prefix + topic, qos(queue_depth(topic)))
+            node.advertise(RESULT_TYPES[topic], f"{name}/{topic}".lstrip("/"), qos(queue_depth(topic)))
             for topic in (FORECAST, BEAM)
         )
-        self._states = node.advertise(BYTES_TYPE, prefix + STATE, qos(4))
-        self._origin = 0  # when the latest frame's stamp was now, on the system clock
-        self._beam: int | None = None
-        self._latencies: deque[int] = deque(maxlen=1000)  # since the last status
-        self._count = 0
-        self._sensors: set[str] = set()  # those of the latest frame
+        self.reporter = LinkReporter(node, name)
+        self.observation: Observation | None = None
+        self._pacer, self._slots = SlotPacer(), Pace(0)
+        self._slot: SlotStart | None = None
+        self._forecast: Forecast | None = None  # None while the link can make none
+        self._beam: int | None = None  # the last that was sent in this slot
+        self._heard = time.monotonic()  # the last usable report, or the link's beginning
+        self._revisable = False
 
     def close(self) -> None:
-        for publisher in (self._forecasts, self._beams, self._states):
+        self.reporter.close()
+        for publisher in (self._forecasts, self._beams):
             self._node.destroy_publisher(publisher)
 
-    def publish(self, forecast: Forecast, observation: Observation, arrived: int) -> None:
-        self._forecasts.publish(forecast_bytes(forecast, self._node.settings.array_frame))
-        now = time.time_ns()
-        self._latencies.append(now - arrived)
-        self._count += 1
-        self._beam, self._sensors = None, set(observation.ages)
-        age = self._node.get_clock().now().nanoseconds - forecast.stamp
-        self._origin = now - age if 0 <= age < SAME_CLOCK else arrived
-        if self._states.get_subscription_count():
-            self._states.publish(self._state(forecast, observation).to_message())
+    def use(self, model: Model) -> None:
+        """The belief carries over."""
+        self.link.model = model
+        if self.observation is not None:
+            self.link.observe(with_views_for(model, self.observation))
 
-    def serve(self, rate: float) -> None:
-        """Publish the beam for now: once for each frame, and again whenever it changes."""
-        if (latest := self.link.latest) is None:
+    def observe(self, observation: Observation, arrived: int) -> None:
+        before, self.observation = self.observation, observation
+        self.link.observe(observation)
+        if before is not None and observation.stamp <= before.stamp:
+            self.link.begin_drive()
+        if self.rate:
+            age = self._node.clock_at(arrived) - observation.stamp
+            self._paced().note_frame(observation.stamp, arrived, age, sensed=bool(observation.ages))
+
+    def report(self, report: Report, arrived: int) -> None:
+        try:
+            self.link.report(report)
+        except InputError as error:
+            self._node.complain(error)
             return
-        ahead = (time.time_ns() - self._origin) * rate + self._node.settings.lead_time * SECOND
-        beam = self.link.beam_at(latest.stamp + int(ahead))
-        if beam is not None and beam != self._beam:
-            self._beams.publish(beam_bytes(beam))
-            self._beam = beam
+        self._heard, self._revisable = time.monotonic(), True
+        if self.rate:
+            self._paced().note_report(report.stamp, arrived, self._answers(report))
 
-    def running_out(self, rate: float) -> bool:
-        """Whether the forecast's last horizon has passed."""
-        latest = self.link.latest
-        return latest is None or (time.time_ns() - self._origin) * rate > (
-            len(latest.probabilities) * latest.step * SECOND
-        )
+    def advance(self, now: int) -> None:
+        """In real time: begin a slot if one is due, else revise the beam with the reports that have come."""
+        if (slot := self._pacer.due(now)) is not None:
+            self.begin(slot)
+        elif not self._revisable:
+            return
+        elif self._forecast is None and self._slot is not None:  # a report may tell what was missing
+            self.begin(self._slot)
+        else:
+            self.revise()
+        self.serve()
 
-    def status(self, problems: list[str], period: float) -> Status:
-        link, working = self.link, bool(self._latencies)
-        values: dict[str, object] = {"model": link.model.name, "feedback": link.policy.feedback}
-        values |= {"forecasts": self._count, "forecast rate (Hz)": len(self._latencies) / period}
-        if working:
-            values["median latency (ms)"] = float(np.median(self._latencies)) / 1e6
-            values["worst latency (ms)"] = max(self._latencies) / 1e6
-            values["beam"] = self._beam
-            self._latencies.clear()
-        if health := link.health():
-            values |= {"probes a frame": health.probes_per_frame, "contradictions": health.contradictions}
-            values |= {"blocked": health.blocked, "lost": health.lost, "mismatch": health.mismatch}
-        warnings = self._warnings() if working else []
-        for warning in warnings:
-            self._node.complain(f"'{self.name}': {warning}" if self.name else warning, lasting=False)
-        if working and health and (health.lost or health.blocked):  # part of driving, so not logged
-            warnings.append("the link is lost" if health.lost else "the link is blocked")
-        return Status.of(working, problems + warnings, values, self.name)
+    def begin(self, slot: SlotStart) -> bool:
+        """Decide, and publish the forecast. False if the link can make none."""
+        self._slot, self._beam = slot, None
+        self._slots.note(slot.stamp)
+        if (forecast := self._decide(slot.stamp)) is not None:
+            message = forecast_bytes(forecast, self._node.settings.array_frame, slot.cause)
+            self._pacer.note_forecast(now := time.time_ns())
+            self._forecasts.publish(message)
+            self.reporter.note_forecast(now - slot.arrived)
+        return forecast is not None
 
-    def _warnings(self) -> list[str]:
-        health, warnings = self.link.health(), []
-        if health and health.mismatch:
-            action = "it probes more" if self.link.policy.mode == "adaptive" else "do not trust its forecasts"
-            warnings.append(f"the model does not know this site, so {action}; train or adapt one here")
-        viewed = [VIEWS[view].sensors for view in self.link.model.card.views]
-        needs = [*viewed, ("gnss",)] if self.link.model.card.uses_position else viewed
-        if missing := {sensors[0] for sensors in needs if self._sensors.isdisjoint(sensors)}:
-            warnings.append(f"the model does without its {' and '.join(sorted(missing))}: nothing arrives")
-        return warnings
+    def revise(self) -> None:
+        if self._revisable and self._forecast is not None:
+            self._decide(self._forecast.stamp)
 
-    def _state(self, forecast: Forecast, observation: Observation) -> LinkState:
-        x, y, z, _, _, heading, _ = observation.motion.tolist()
-        health, angles = self.link.health(), forecast.codebook.beam_angles
-        notes = [f"model {Path(self.link.model.name).name}", self.link.policy.feedback]
-        if health:
-            notes += [f"{health.probes_per_frame:.1f} probes a frame"]
-            notes += [flag for flag in ("blocked", "lost", "mismatch") if getattr(health, flag)]
-        return LinkState(
-            stamp=forecast.stamp,
-            drive=forecast.drive,
-            position=(x, y, z) if math.isfinite(x + y + z) else None,
-            heading=heading if math.isfinite(heading) else None,
-            array_yaw=self.link.array_yaw,
-            array_on_vehicle=bool(observation.site.array_on_vehicle),
-            ground_z=observation.site.ground_z,
-            beams=forecast.codebook.size,
-            angles=None if angles is None else np.repeat(angles, forecast.codebook.receive_beams).tolist(),
-            text=", ".join(notes),
-        )
+    def serve(self, kept: int | None = None) -> None:
+        """Publish `beam`: once for each slot, and again whenever it changes.
+
+        `kept` is the strongest probe, where a replayed radio is known to be exact and instant.
+        """
+        if (forecast := self._forecast) is not None:
+            beam = kept if kept is not None and kept < len(forecast.probes) else self._beam_now(forecast)
+            if beam != self._beam:
+                self._beams.publish(beam_bytes(beam))
+                self._beam = beam
+        self.tell_state(always=False)
+
+    @property
+    def moves_on_in(self) -> float | None:
+        """Seconds until `serve` should look at the forecast again; None if it holds until the next slot."""
+        forecast = self._forecast
+        if forecast is None or not self._is_sparse(forecast):
+            return None
+        return forecast.step / 2 / self.rate if self._horizon(forecast) < len(forecast.choices) - 1 else None
+
+    def tell_state(self, always: bool = True) -> None:
+        """On `link_state`. Without `always`, only if the state has changed."""
+        link, forecast = self.link, self._forecast
+        status = link.status(self._stamp_now())
+        silence = (time.monotonic() - self._heard) * self.rate
+        # The link itself notices a silence only within a drive, and only once it has made a forecast.
+        if link.policy.mode != "none" and silence > settings.SILENCE:
+            status = status._replace(state=State.NO_REPORTS)
+        elif forecast is None and status.state is not State.NO_REPORTS:
+            status = status._replace(state=State.SEARCHING)
+        self.reporter.tell(link, status, forecast, self.observation, self._beam, always)
+
+    def _paced(self) -> SlotPacer:
+        self._pacer.rate, self._pacer.follows_radio = self.rate, self.link.policy.mode != "none"
+        return self._pacer
+
+    def _answers(self, report: Report) -> bool:
+        forecast = self._forecast
+        if forecast is None or report.stamp != forecast.stamp or len(report.powers) != len(forecast.probes):
+            return False
+        unasked = np.isfinite(report.powers) & ~forecast.probes
+        return not (self.link.policy.probing and unasked.any()) or bool(is_sweep(report.powers))
+
+    def _decide(self, stamp: int) -> Forecast | None:
+        self._revisable = False
+        try:
+            self._forecast = self.link.decide(stamp)
+        except InputError as error:
+            self._forecast = None
+            self._node.complain(error)
+        return self._forecast
+
+    def _stamp_now(self) -> int:
+        if self.rate:
+            return self._pacer.stamp_at(time.time_ns())
+        return self._slot.stamp if self._slot else 0
+
+    def _is_sparse(self, forecast: Forecast) -> bool:
+        return bool(self.rate) and self._slots.period > SPARSE_SLOTS * forecast.step * SECOND
+
+    def _horizon(self, forecast: Forecast) -> int:
+        ahead = (self._stamp_now() - forecast.stamp) / SECOND + self.link.policy.lead_time
+        return round(ahead / forecast.step)
+
+    def _beam_now(self, forecast: Forecast) -> int:
+        if self._is_sparse(forecast):
+            horizon = min(self._horizon(forecast), len(forecast.choices) - 1)
+            if horizon > round(self.link.policy.lead_time / forecast.step):
+                return int(forecast.choices[horizon])
+        return forecast.beam
