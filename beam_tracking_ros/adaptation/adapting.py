@@ -5,17 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from beam_tracking_ros.adaptation.site_memory import memory_arrays
 from beam_tracking_ros.adaptation.supports import Supports
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.drives.corpus import Corpus
+from beam_tracking_ros.drives.corpus import Corpus, median_step
 from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.drives.sampling import balanced_sample, shots_of_each
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.tracking.inputs.background import Background
 from beam_tracking_ros.tracking.inputs.features import Network
 from beam_tracking_ros.tracking.losses import fit_loss_table
+from beam_tracking_ros.tracking.model.card import FORMAT_VERSION
 from beam_tracking_ros.tracking.model.file import ModelFile
-from beam_tracking_ros.tracking.model.model import Model
+from beam_tracking_ros.tracking.model.model import UNTRAINED, Model
 from beam_tracking_ros.tracking.model.relation import WINDOW, stacked_maps, window_features
 from beam_tracking_ros.tracking.site.beam_directions import BeamDirections
 
@@ -65,7 +67,12 @@ def sightings_of(
 def adapted(model: Model, drives: Sequence[Drive], codebook: Codebook, shots: int | None = None) -> ModelFile:
     """`model` with these drives' labelled frames as its only supports: at most `shots` for each beam."""
     card, arrays, source = model.card, model.file.arrays, drives[0].bag
-    corpus = Corpus(drives, [], codebook, card.step, card.views, arrays["loss_table"].astype(np.float32))
+    if card.preset == UNTRAINED:
+        raise InputError("the model 'none' has nothing to adapt: give another, such as general")
+    # `general` has no step of its own. Single frames tell none, so they leave the card's.
+    step = card.step if model.trained or max(map(len, drives)) == 1 else median_step(drives)
+    table = arrays["loss_table"].astype(np.float32) if model.trained else None
+    corpus = Corpus(drives, [], codebook, step, card.views, table)
     frames = np.flatnonzero(corpus.labelled)
     if not len(frames):
         raise InputError(f"{source} has no sweeps or labels to adapt with: record with feedback:=sweep")
@@ -78,13 +85,25 @@ def adapted(model: Model, drives: Sequence[Drive], codebook: Codebook, shots: in
     supports = encoded_supports(
         corpus, 0, frames, corpus.background(frames), model.graphs, arrays.get("pointing")
     )
+    here, home = corpus.sites[0], model.site_index(drives[0].site, codebook)
+    own_filter = not model.trained or (home is not None and card.sites[home].own_filter)
+    # With `shots`, the memory too may know no more than the supports.
+    played = frames if shots else np.arange(len(corpus))
+    memory = memory_arrays(corpus, 0, played, model.filter_graphs(home if own_filter else None))
+    rig = {"base_station": here.base_station} | (
+        {} if model.trained else {"array_on_vehicle": corpus.on_vehicle}
+    )
     card = card.model_copy(
         update={
+            "format": FORMAT_VERSION,
+            "step": step,
             "codebook": codebook,
-            "site": card.site.model_copy(update={"base_station": corpus.sites[0].base_station}),
-            "sites": (corpus.sites[0].model_copy(update={"adapted": True}),),
+            "uses_position": card.uses_position if model.trained else corpus.has_position,
+            "site": card.site.model_copy(update=rig),
+            "sites": (here.model_copy(update={"adapted": True, "own_filter": own_filter}),),
             "learnt_from": tuple(dict.fromkeys([*card.learnt_from, *(drive.span for drive in drives)])),
         }
     )
     kept = {name: array for name, array in arrays.items() if not name.startswith("sites/")}
-    return replace(model.file, card=card, arrays=kept | supports.arrays(0))
+    kept.setdefault("loss_table", corpus.table.astype(np.float16))
+    return replace(model.file, card=card, arrays=kept | supports.arrays(0) | memory)

@@ -26,7 +26,7 @@ def with_own_supports(model: Model, own: Model, device: str = "cpu") -> Model:
         if twin is None:
             if place == Site():  # with nothing to tell it by, it is only recognised as a model's one site
                 sites.clear()
-            sites[len(sites)] = known, supports
+            sites[len(sites)] = known.model_copy(update={"own_filter": False}), supports
         else:
             learnt, parts = sites[twin]
             turn = (known.array_yaw or 0.0) - (learnt.array_yaw or 0.0)

@@ -8,7 +8,6 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import MODEL, check_writable
 from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.drives.splits import Selection
-from beam_tracking_ros.evaluation.replay import codebook_of
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.model.model import Model
 
@@ -25,18 +24,22 @@ def adapt(
     topics: dict[str, str] | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Write `model` with this site's background, and its labelled frames as the only supports.
+    """Write `model` with this site's background and memory, and its labelled frames as the only supports.
 
     With `shots`, at most so many frames are kept for each beam.
     """
     check_writable(Path(out), overwrite, MODEL, files_read(bag, models=[model], site=site))
     selection, model = Selection.parse(drives, fold), as_model(model)
-    if not model.trained:
-        raise InputError("the model 'none' has nothing to adapt: give a trained model, such as roadside")
     if shots is not None and shots < 1:
         raise InputError("--shots must be 1 or more")
     topics, site = as_topics(site, topics), as_site(site)
     everything = read_drives(bag, model.card.views, site, model.card.site, topics, selection.may_need)
     chosen = selection.for_learning(everything)
-    adapted(model, chosen, codebook_of(chosen[0], model), shots).write(Path(out), overwrite)
+    try:
+        codebook = model.codebook_at(chosen[0].site, chosen[0].powers.shape[1] or None)
+    except InputError as error:
+        raise InputError(f"{bag}: {error}") from None
+    if codebook is None:
+        raise InputError(f"{bag} has no sweeps or labels to adapt with: record with feedback:=sweep")
+    adapted(model, chosen, codebook, shots).write(Path(out), overwrite)
     return Path(out)

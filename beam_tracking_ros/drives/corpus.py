@@ -14,13 +14,13 @@ from beam_tracking_ros.drives.sampling import balanced_sample
 from beam_tracking_ros.drives.splits import episode_of
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.readings import SECOND
+from beam_tracking_ros.tracking.filter.order import rank_order
 from beam_tracking_ros.tracking.inputs.background import BACKGROUND_FRAMES, Background, has_background
 from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.inputs.geometry import link_place
 from beam_tracking_ros.tracking.losses import assumed_loss_table, completed_losses, fit_loss_table
 from beam_tracking_ros.tracking.model.card import KnownSite
 from beam_tracking_ros.tracking.model.model import stack_views
-from beam_tracking_ros.tracking.filter.order import rank_order
 from beam_tracking_ros.tracking.site.array_yaw import fit_array_yaw
 
 SINGLE_FRAME_STEP = 0.1  # s; for data without time, where no step can be learnt
@@ -72,10 +72,6 @@ class Corpus:
         self.episode_of = np.array([numbers[episode_of(drive)] for drive in drives])[self.drive_of]
         self.seconds = np.concatenate([(drive.stamps - drive.stamps[0]) / SECOND for drive in drives])
         self.motion = np.concatenate([drive.motion for drive in drives])
-        ahead = [drive.frames_ahead(step) for drive in drives]
-        self.ahead = np.concatenate(
-            [np.where(a >= 0, a + s, -1) for a, s in zip(ahead, self.starts, strict=True)]
-        )
         self._label(table)
         self._locate()
 
@@ -86,6 +82,19 @@ class Corpus:
     def has_time(self) -> bool:
         """Drives of one frame teach nothing about tracking."""
         return bool(self.lengths.max() > 1)
+
+    @property
+    def has_position(self) -> bool:
+        return bool(np.isfinite(self.places[:, 0]).any())
+
+    @cached_property
+    def period(self) -> float:
+        """The usual seconds between two frames, which `step` need not be."""
+        return median_step(self.drives) if self.has_time else self.step
+
+    def periods_between(self, frames: np.ndarray) -> np.ndarray:
+        """For rising frames of one drive, the periods since the one before; 1 for the first."""
+        return np.r_[1, np.diff(self.seconds[frames]) / self.period].clip(0.01, 30).astype(np.float32)
 
     def without_views(self, names: Container[str]) -> "Corpus":
         fewer = copy.copy(self)

@@ -6,96 +6,90 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from beam_tracking_ros.drives.drives import Drive
-from beam_tracking_ros.evaluation.replay import ModelSystem, holds_best, replay
-from beam_tracking_ros.tracking.model.card import HORIZONS, Calibration
-from beam_tracking_ros.tracking.model.model import Model
-from beam_tracking_ros.tracking.monitor import CONTRADICTION
-from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.filter.order import rank_order
 from beam_tracking_ros.tracking.filter.priors import softmax
+from beam_tracking_ros.tracking.model.card import HORIZONS, Calibration
+from beam_tracking_ros.tracking.model.model import Model
+from beam_tracking_ros.tracking.policy import Policy, allowed_feedback
 
 MOST_FRAMES = 4000
 MAP_SHARES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.7)
 USUAL_MAP_SHARE = 0.35
-WANTED_COVERAGE = 0.915
+CANDIDATE_SHARE, WANTED_COVERAGE = 0.9, 0.915
 TRIMS = (1.0, 0.95, 0.9, 0.85, 0.8)
 LONE_CANDIDATE = 0.8  # top-1 share above which most candidate sets are one beam, and cannot shrink
 TRUSTED_FRAMES = 50  # with fewer, a fit is pulled towards no change
 
 
 def calibrate(model: Model, drives: Sequence[Drive]) -> Calibration:
-    """`model` must be uncalibrated."""
+    """For a model that steps by frames. It must be uncalibrated."""
     drives = drives[:: sum(map(len, drives)) // MOST_FRAMES + 1]
-    system, step = ModelSystem(model), model.card.step
     labels = [np.where(drive.measured_count > (not drive.bare_labels), drive.best, -1) for drive in drives]
     best = np.concatenate(labels)
 
-    blind = np.concatenate(
-        [run.chances[:, 0] for run in replay(system, drives, Policy(feedback="none"), keep=True)]
-    )
-    mapped = np.concatenate([_map_chances(model, drive) for drive in drives])
+    runs = [_forecasts(model, drive, "none") for drive in drives]
+    blind, mapped = np.concatenate([own[:, 0] for own, _ in runs]), np.concatenate([own for _, own in runs])
     fits = [(*_fit_temperature(blind, best, share * mapped), share) for share in MAP_SHARES]
     # Few drives cannot show that the map is useless, so they leave it near its usual share.
     _, blind_temperature, map_share = min(
         fits, key=lambda fit: fit[0] + 5 * (fit[2] - USUAL_MAP_SHARE) ** 2 / len(drives)
     )
 
-    runs = [
-        run
-        for feedback in ("best", "adaptive")
-        for run in replay(system, drives, Policy(feedback=feedback), keep=True)
-    ]
-    chances = np.concatenate([run.chances[1:] for run in runs])
-    ahead = [
-        np.r_[label, -1][drive.frames_ahead(step)[1:]] for drive, label in zip(drives, labels, strict=True)
-    ]
-    targets = np.concatenate(2 * ahead)
-    temperatures = tuple(_trimmed_temperature(chances[:, h], targets[:, h]) for h in range(HORIZONS))
-
-    beaten = [
-        np.fmax.reduce(run.measured, axis=1) - run.measured[np.arange(len(run.measured)), run.beams[:, 0, 0]]
-        for run in runs[len(drives) :]
-    ]
-    compared = np.concatenate(
-        [each[1:][run.probes[1:] > 1] for each, run in zip(beaten, runs[len(drives) :], strict=True)]
+    probabilities = np.concatenate([_forecasts(model, drive, "best")[0][1:] for drive in drives])
+    targets = np.concatenate(
+        [
+            np.r_[own, -1][drive.frames_ahead(model.card.step)[1:]]
+            for drive, own in zip(drives, labels, strict=True)
+        ]
     )
-    rate = ((compared > CONTRADICTION).sum() + 1) / (len(compared) + 10)
+    temperatures = tuple(trimmed_temperature(probabilities[:, h], targets[:, h]) for h in range(HORIZONS))
     return Calibration(
-        blind_temperature=blind_temperature, blind_map_share=map_share, temperatures=temperatures,
-        contradiction_rate=float(rate),
-    )  # fmt: skip
+        blind_temperature=blind_temperature, blind_map_share=map_share, temperatures=temperatures
+    )
 
 
-def _map_chances(model: Model, drive: Drive) -> np.ndarray:
+def _forecasts(model: Model, drive: Drive, feedback: str) -> tuple[np.ndarray, np.ndarray]:
+    """The model's probabilities (frames, horizons, beams), and its radio map's (frames, beams)."""
     codebook = model.codebook_at(drive.site)
     assert codebook is not None
-    extractor = model.extractor(drive.site, codebook)
-    extractor.encoder = None
-    return extractor(drive.motion, drive.elapsed(model.card.step), {})["map"][:, 0, 0][
-        :, np.argsort(rank_order(codebook))
-    ]
+    extractor, predictor = model.extractor(drive.site, codebook), model.frame_predictor(drive.site, codebook)
+    assert predictor is not None
+    memory, policy, by_id = predictor.start(1), Policy(feedback=feedback), np.argsort(rank_order(codebook))
+    reported, forecasts, mapped = np.full((1, codebook.size), np.nan, np.float32), [], []
+    for index, elapsed in enumerate(drive.elapsed(model.card.step)):
+        views = model.stack_views([drive.views(index)])
+        features = extractor(drive.motion[index, None], np.array([elapsed]), views)
+        forecast, memory = predictor.step(memory, features, *allowed_feedback(policy, reported))
+        forecasts.append(forecast[0])
+        mapped.append(features["map"][0, 0, 0, by_id])
+        reported = drive.powers[index, None]
+    return np.array(forecasts), np.array(mapped)
 
 
-def _trimmed_temperature(chances: np.ndarray, best: np.ndarray) -> float:
+def _coverage(probabilities: np.ndarray, best: np.ndarray) -> float:
+    """How often the fewest beams that add up to 90% include the best."""
+    likelier = probabilities > probabilities[np.arange(len(best)), best][:, None]
+    return float(((probabilities * likelier).sum(axis=1) < CANDIDATE_SHARE).mean())
+
+
+def trimmed_temperature(probabilities: np.ndarray, best: np.ndarray) -> float:
     """A set of whole beams overshoots its 90%, so the likeliest temperature is lowered a little."""
-    temperature = _fit_temperature(chances, best)[1]
-    logs, best = np.log(chances[best >= 0] + 1e-20), best[best >= 0]
+    temperature = _fit_temperature(probabilities, best)[1]
+    logs, best = np.log(probabilities[best >= 0] + 1e-20), best[best >= 0]
     if len(best) < TRUSTED_FRAMES or (logs.argmax(axis=1) == best).mean() > LONE_CANDIDATE:
         return temperature
-    enough = (
-        t for t in TRIMS if holds_best(softmax(logs / (t * temperature)), best).mean() <= WANTED_COVERAGE
-    )
+    enough = (t for t in TRIMS if _coverage(softmax(logs / (t * temperature)), best) <= WANTED_COVERAGE)
     return temperature * next(enough, TRIMS[-1])
 
 
 def _fit_temperature(
-    chances: np.ndarray, best: np.ndarray, mapped: np.ndarray | None = None
+    probabilities: np.ndarray, best: np.ndarray, mapped: np.ndarray | None = None
 ) -> tuple[float, float]:
     """The lowest mean negative log-likelihood of the best beams, and the temperature that gives it."""
     rows = np.flatnonzero(best >= 0)
     if not len(rows):
         return 0.0, 1.0
-    logs, picked = np.log(chances[rows] + 1e-20), (np.arange(len(rows)), best[rows])
+    logs, picked = np.log(probabilities[rows] + 1e-20), (np.arange(len(rows)), best[rows])
     mapped = np.zeros_like(logs) if mapped is None else mapped[rows]
 
     def misfit(log_temperature: float) -> float:

@@ -36,6 +36,9 @@ class Stage:
     anneal: bool = True
     tolerance: float = 0.0  # a later round is preferred unless it validates worse by this share
     rounds: int = 12  # it validates and saves after each
+    most_steps: int | None = None  # however many the settings ask for
+    # From the trainable parameters. The schedule scales each optimiser's own rates. Default: one AdamW.
+    optimisers: Callable[[list[nn.Parameter]], list[torch.optim.Optimizer]] | None = None
 
 
 class _Objective(nn.Module):
@@ -70,17 +73,19 @@ class Trainer:
         """Leaves the weights that validated best in `stage.network`, in evaluation mode."""
         network, mixed = stage.network.to(self.workers.device), self.workers.mixed_precision
         steps = self.settings.steps or stage.steps
-        peak_rate = self.settings.learning_rate or stage.learning_rate
+        steps = min(steps, stage.most_steps or steps)
         trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        optimiser = torch.optim.AdamW(
-            trainable, peak_rate, (0.9, 0.98), weight_decay=stage.weight_decay, fused=True
-        )
+        optimisers = stage.optimisers(trainable) if stage.optimisers else [_adam(trainable, stage)]
+        scale = (self.settings.learning_rate or stage.learning_rate) / stage.learning_rate
+        peak_rates = [scale * group["lr"] for each in optimisers for group in each.param_groups]
         scores: list[float] = []
         best = copy.deepcopy(network.state_dict())
         if saved := self._saved.get(stage.name):
             network.load_state_dict(saved["weights"])
-            optimiser.load_state_dict(saved["optimiser"])
+            for optimiser, state in zip(optimisers, saved["optimisers"], strict=True):
+                optimiser.load_state_dict(state)
             scores, best = saved["scores"], saved["best"]
+        groups = [group for each in optimisers for group in each.param_groups]
         objective: nn.Module = _Objective(stage)
         if self.workers.count > 1:
             objective = DistributedDataParallel(objective, find_unused_parameters=True)
@@ -100,15 +105,15 @@ class Trainer:
                 for step in range(bounds[len(scores)], bounds[len(scores) + 1]):
                     batch = next(batches)
                     network.train()
-                    optimiser.param_groups[0]["lr"] = peak_rate * (
-                        _one_cycle(step / steps) if stage.anneal else 1
-                    )
+                    for group, rate in zip(groups, peak_rates, strict=True):
+                        group["lr"] = rate * (_one_cycle(step / steps) if stage.anneal else 1)
                     with torch.autocast("cuda", torch.bfloat16, enabled=mixed):
                         loss = objective(batch)
-                    optimiser.zero_grad()
+                    network.zero_grad()
                     loss.backward()
                     nn.utils.clip_grad_norm_(trainable, 1.0, foreach=True)
-                    optimiser.step()
+                    for optimiser in optimisers:
+                        optimiser.step()
                     bar.advance(task)
                 network.eval()
                 with torch.no_grad():
@@ -119,7 +124,10 @@ class Trainer:
                     best = copy.deepcopy(network.state_dict())
                 scores.append(score)
                 logger.debug("%s: step %d, validation %.4f", stage.name, bounds[len(scores)], score)
-                state = {"weights": network.state_dict(), "optimiser": optimiser.state_dict()}
+                state = {
+                    "weights": network.state_dict(),
+                    "optimisers": [each.state_dict() for each in optimisers],
+                }
                 self._save(stage.name, copy.deepcopy(state) | {"scores": scores, "best": best})
         # Buffers such as batch statistics differ between workers, and the next stage builds on them.
         network.load_state_dict(self.workers.from_leader({name: each.cpu() for name, each in best.items()}))
@@ -156,6 +164,12 @@ class Trainer:
             torch.save({"job": self.job, "stages": self._saved}, saved := io.BytesIO())
             with whole_output(self.checkpoint, overwrite=True) as draft:
                 draft.write_bytes(saved.getbuffer())
+
+
+def _adam(parameters: list[nn.Parameter], stage: Stage) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(
+        parameters, stage.learning_rate, (0.9, 0.98), weight_decay=stage.weight_decay, fused=True
+    )
 
 
 def _kept_round(scores: list[float], stage: Stage) -> int:

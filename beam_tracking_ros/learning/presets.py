@@ -21,7 +21,7 @@ from beam_tracking_ros.tracking.inputs.features import Arrays
 @dataclass(frozen=True)
 class Preset:
     views: Callable[[set[str], TrainingSettings], list[str]]  # from the sensors at hand
-    build: Callable[[Corpus, TrainingSettings], dict[str, nn.Module]]  # "core", and "encoder" if any
+    build: Callable[[Corpus, TrainingSettings], dict[str, nn.Module]]  # all but the filter
     fit: Callable[[dict[str, nn.Module], Corpus, Trainer], None]
     supports: Literal["none", "map", "shots"] = "none"  # of each site: many frames, or a few for each beam
     export: Callable[[dict[str, nn.Module], Corpus], tuple[dict[str, bytes], Arrays]] = export_tracker

@@ -36,7 +36,11 @@ class TrainingSettings(Settings):
     )
     learning_rate: float | None = Field(None, gt=0, description="default: the preset's")
     patience: int = Field(4, ge=1, description="validations without gain before a stage stops")
-    hidden: int = Field(64, ge=4, le=1024, description="units of the default tracker's LSTM")
+    hidden: int = Field(64, ge=4, le=1024, description="ignored; earlier releases sized their LSTM by it")
+    frozen: bool = Field(
+        False,
+        description="keep the encoder and supports of the model to start from, and train only its filter",
+    )
     max_supports: int = Field(12_000, ge=0, description="frames kept for the site maps, in all")
     matrix: Literal["voxels", "coordinates"] = Field(
         "voxels", description="input of the tracking paper's presets"

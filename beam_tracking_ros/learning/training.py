@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
 
 from beam_tracking_ros.adaptation.adapting import encoded_supports
+from beam_tracking_ros.adaptation.site_memory import memory_arrays
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.drives.corpus import Corpus, common_codebook, median_step
 from beam_tracking_ros.drives.drives import Drive
@@ -19,20 +19,27 @@ from beam_tracking_ros.drives.sampling import shots_of_each
 from beam_tracking_ros.drives.splits import hold_out
 from beam_tracking_ros.learning.calibration import calibrate
 from beam_tracking_ros.learning.data.bags import view_shapes
-from beam_tracking_ros.learning.data.features import support_frames
+from beam_tracking_ros.learning.data.features import CorpusPriors, support_frames
 from beam_tracking_ros.learning.export import load_weights, weight_arrays
 from beam_tracking_ros.learning.loop import Trainer
 from beam_tracking_ros.learning.presets import preset_named
 from beam_tracking_ros.learning.settings import TrainingSettings
+from beam_tracking_ros.learning.tracker.filter_graphs import export_filter
+from beam_tracking_ros.learning.tracker.fine_tuning import fine_tune
 from beam_tracking_ros.learning.workers import Workers, joined_workers
+from beam_tracking_ros.networks.layers import Networks
+from beam_tracking_ros.networks.tracker.filter import FilterNetwork
+from beam_tracking_ros.networks.tracker.site_filter import BeamTraits
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.inputs.features import Arrays
-from beam_tracking_ros.tracking.model.card import ModelCard
+from beam_tracking_ros.tracking.model.card import FORMAT_VERSION, Calibration, ModelCard
 from beam_tracking_ros.tracking.model.file import ModelFile
-from beam_tracking_ros.tracking.model.model import Model
+from beam_tracking_ros.tracking.model.model import Model, general_model
 from beam_tracking_ros.tracking.model.onnx import Graph
 
 logger = logging.getLogger(__name__)
+
+FILTER = ("update", "outlook")  # its graphs
+_NAME = "the new model"
 
 
 def train_model(
@@ -62,10 +69,10 @@ def train_model(
     torch.set_flush_denormal(True)  # tiny probabilities would otherwise slow the CPU many times over
     try:
         networks = preset.build(corpus, settings)
-        if start_from is not None:
-            _continue_from(start_from, networks)
+        steps_by_frames = bool(networks.keys() & {"core", "relation"})
+        _continue_from(start_from, networks, corpus, settings)
         if workers.leads:
-            inputs = [*corpus.view_shapes, *["position"] * _has_position(corpus), "past beams"]
+            inputs = [*corpus.view_shapes, *["position"] * corpus.has_position, "past beams"]
             logger.info(
                 "Training %s on %d drives (%d frames), validating on %d: %d beams, %.3g s a step, from %s",
                 settings.preset, len(fitted), corpus.fitted_count, len(held_out), codebook.size, corpus.step,
@@ -73,25 +80,48 @@ def train_model(
             )  # fmt: skip
         started = time.monotonic()
         trainer = Trainer(settings, workers, checkpoint, _job(corpus, settings, start_from))
-        preset.fit(networks, corpus, trainer)
+        card, supports = _card(corpus, settings, start_from, not steps_by_frames), None
+        if start_from is not None and settings.frozen:
+            draft = finished = _frozen(start_from, card)
+        else:
+            preset.fit(networks, corpus, trainer)
+            graphs, arrays = preset.export(networks, corpus)
+            for part, network in networks.items():
+                arrays |= weight_arrays(part, network)
+            # Validation must not find its own frames among the supports; the finished model should hold them.
+            bare = ModelFile(card, graphs, arrays)
+            supports = _support_frames(corpus, settings, bare, corpus.fitted_count)
+            draft = _with_supports(bare, corpus, supports)
+            finished = _with_supports(bare, corpus, _support_frames(corpus, settings, bare, len(corpus)))
+        if not steps_by_frames:
+            finished = _with_filter(
+                finished, _tuned_filter(draft, corpus, supports, start_from, trainer), corpus
+            )
     finally:
         torch.set_flush_denormal(False)
     if not workers.leads:
         return None
     logger.info("Trained in %.0f s", time.monotonic() - started)
-
-    # Calibration must not see its own frames in the maps; the finished model should.
-    bare = ModelFile(_card(corpus, trainer, start_from), *preset.export(networks, corpus))
-    draft = replace(bare, arrays=_site_arrays(corpus, settings, bare, corpus.fitted_count))
-    card = bare.card.model_copy(update={"calibration": calibrate(Model(draft, "the new model"), held_out)})
-    arrays = _site_arrays(corpus, settings, bare, len(corpus))
-    for part, network in networks.items():
-        arrays |= weight_arrays(part, network)
-    return ModelFile(card, bare.graphs, arrays)
+    calibration = calibrate(Model(draft, _NAME), held_out) if steps_by_frames else Calibration()
+    update = {"calibration": calibration, "training": card.training | {"validation": trainer.history}}
+    return replace(finished, card=finished.card.model_copy(update=update))
 
 
-def _continue_from(model: ModelFile, networks: dict[str, nn.Module]) -> None:
+def _continue_from(
+    model: ModelFile | None, networks: Networks, corpus: Corpus, settings: TrainingSettings
+) -> None:
+    """A model for any codebook, such as `general`, has only a filter to give."""
+    trained = model is not None and model.card.codebook is not None
+    if settings.frozen and (not trained or networks.keys() - {"encoder"}):
+        raise InputError(
+            "frozen trains only the filter of a site's model, on drives with time: "
+            "give such a model with --start-from, and the preset tracker or few-shot"
+        )
+    if model is None or model.card.codebook is None:
+        return
     try:
+        if (model.card.views, model.card.codebook.size) != (corpus.view_shapes, corpus.codebook.size):
+            raise KeyError("inputs")
         for part, network in networks.items():
             load_weights(part, network, model.arrays)
     except (KeyError, RuntimeError):
@@ -101,53 +131,110 @@ def _continue_from(model: ModelFile, networks: dict[str, nn.Module]) -> None:
         ) from None
 
 
-def _has_position(corpus: Corpus) -> bool:
-    return bool(np.isfinite(corpus.places[:, 0]).any())
+def _frozen(model: ModelFile, card: ModelCard) -> ModelFile:
+    """The encoder, sites and supports of `model`, under the new card."""
+    sites = tuple(known.model_copy(update={"own_filter": True}) for known in model.card.sites)
+    kept = {name: getattr(model.card, name) for name in ("step", "codebook", "uses_position", "site")}
+    return ModelFile(
+        card.model_copy(update=kept | {"sites": sites}),
+        {part: graph for part, graph in model.graphs.items() if part == "encoder"},
+        {name: array for name, array in model.arrays.items() if not name.startswith("weights/core/")},
+    )
+
+
+def _tuned_filter(
+    draft: ModelFile,
+    corpus: Corpus,
+    supports: list[np.ndarray] | None,
+    start_from: ModelFile | None,
+    trainer: Trainer,
+) -> ModelFile:
+    """The filter's graphs and weights. It starts from the filter of `start_from`, else from `general`."""
+    origin = start_from if start_from and "update" in start_from.graphs else general_model("cpu").file
+    general, traits = FilterNetwork(), BeamTraits(corpus.codebook.size)
+    try:
+        load_weights("filter", general, origin.arrays)
+        if origin.arrays_under("weights/beams/"):
+            load_weights("beams", traits, origin.arrays)
+    except (KeyError, RuntimeError):
+        raise InputError(
+            "the model to start from holds no weights of this release's filter: train from scratch"
+        ) from None
+    model = Model(replace(draft, graphs=draft.graphs | {part: origin.graphs[part] for part in FILTER}), _NAME)
+    network = fine_tune(general, traits, corpus, CorpusPriors(corpus, model, supports), trainer)
+    arrays = weight_arrays("filter", general) | weight_arrays("beams", traits)
+    return ModelFile(draft.card, export_filter(network, corpus.codebook.size), arrays)
+
+
+def _with_filter(model: ModelFile, tuned: ModelFile, corpus: Corpus) -> ModelFile:
+    """Each site also gets the memory that its drives leave in that filter."""
+    arrays, graphs = model.arrays | tuned.arrays, {part: Graph(tuned.graphs[part], _NAME) for part in FILTER}
+    indices = np.array([model.card.site_index(drive.site) for drive in corpus.drives], float)[corpus.drive_of]
+    for site in range(len(model.card.sites)):
+        arrays |= memory_arrays(corpus, site, np.flatnonzero(indices == site), graphs)
+    return ModelFile(model.card, model.graphs | tuned.graphs, arrays)
 
 
 def _job(corpus: Corpus, settings: TrainingSettings, start_from: ModelFile | None) -> str:
-    parts = [settings, corpus.fitted_drives, corpus.view_shapes, [drive.span for drive in corpus.drives]]
+    parts = [
+        FORMAT_VERSION,
+        settings,
+        corpus.fitted_drives,
+        corpus.view_shapes,
+        [drive.span for drive in corpus.drives],
+    ]
     return hashlib.sha256(
         repr([*parts, start_from and start_from.card]).encode() + corpus.powers.tobytes()
     ).hexdigest()
 
 
-def _site_arrays(corpus: Corpus, settings: TrainingSettings, bare: ModelFile, count: int) -> Arrays:
-    """Each site's supports among the first `count` frames, encoded by the graphs of `bare`."""
-    kind, pointing = preset_named(settings.preset).supports, bare.arrays.get("pointing")
-    graphs = {part: Graph(graph, "the new model") for part, graph in bare.graphs.items()}
-    arrays = bare.arrays | {"loss_table": corpus.table.astype(np.float16)}
-    for site, background in enumerate(corpus.backgrounds):
-        limit = {"none": 0, "map": settings.max_supports, "shots": len(corpus) * len(corpus.sites)}[kind]
-        frames = support_frames(corpus, site, limit, count, placed=kind == "map" and pointing is None)
-        if kind == "shots":
-            frames = frames[shots_of_each(corpus.best[frames], settings.paper_few_shot.shots)]
+def _support_frames(
+    corpus: Corpus, settings: TrainingSettings, bare: ModelFile, count: int
+) -> list[np.ndarray]:
+    """Each site's supports among the first `count` frames."""
+    kind, sites = preset_named(settings.preset).supports, range(len(corpus.sites))
+    limit = {"none": 0, "map": settings.max_supports, "shots": len(corpus) * len(corpus.sites)}[kind]
+    placed = kind == "map" and "pointing" not in bare.arrays
+    frames = [support_frames(corpus, site, limit, count, placed) for site in sites]
+    if kind == "shots":
+        return [own[shots_of_each(corpus.best[own], settings.paper_few_shot.shots)] for own in frames]
+    return frames
+
+
+def _with_supports(bare: ModelFile, corpus: Corpus, supports: list[np.ndarray]) -> ModelFile:
+    graphs = {part: Graph(graph, _NAME) for part, graph in bare.graphs.items()}
+    arrays, pointing = (
+        bare.arrays | {"loss_table": corpus.table.astype(np.float16)},
+        bare.arrays.get("pointing"),
+    )
+    for site, (frames, background) in enumerate(zip(supports, corpus.backgrounds, strict=True)):
         arrays |= encoded_supports(corpus, site, frames, background, graphs, pointing).arrays(site)
-    return arrays
+    return replace(bare, arrays=arrays)
 
 
-def _card(corpus: Corpus, trainer: Trainer, start_from: ModelFile | None) -> ModelCard:
+def _card(
+    corpus: Corpus, settings: TrainingSettings, start_from: ModelFile | None, own_filter: bool
+) -> ModelCard:
     site = corpus.drives[0].site
     kept = {"array_on_vehicle", "grid", "coordinate_grid", "max_range", "chirp"}
     if len(corpus.sites) == 1 and not site.simulated:  # a real rig's geometry is no default for another
         kept |= {"base_station", "mounts", "ground_z"}
     earlier = start_from.card.learnt_from if start_from else ()
     return ModelCard(
-        preset=trainer.settings.preset,
+        preset=settings.preset,
         step=corpus.step,
         codebook=corpus.codebook,
         views=corpus.view_shapes,
-        uses_position=_has_position(corpus) and preset_named(trainer.settings.preset).supports != "shots",
+        uses_position=corpus.has_position and preset_named(settings.preset).supports != "shots",
         site=Site(**{name: getattr(site, name) for name in kept}),
-        sites=tuple(corpus.sites),
+        sites=tuple(known.model_copy(update={"own_filter": own_filter}) for known in corpus.sites),
         learnt_from=tuple(dict.fromkeys([*earlier, *(drive.span for drive in corpus.drives)])),
         training={
-            "settings": trainer.settings.model_dump(mode="json", exclude_none=True, exclude={"site"}),
+            "settings": settings.model_dump(mode="json", exclude_none=True, exclude={"site", "frozen"}),
             "bags": sorted({drive.bag.name for drive in corpus.drives}),
             "simulated": any(drive.site.simulated for drive in corpus.drives),
             "frames": corpus.fitted_count,
             "validation_frames": len(corpus) - corpus.fitted_count,
-            "validation": trainer.history,
         },
     )
 

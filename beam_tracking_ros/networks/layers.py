@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 Tensors = dict[str, Tensor]
+Networks = dict[str, nn.Module]  # by their part in a model
 
 
 class Residual(nn.Module):

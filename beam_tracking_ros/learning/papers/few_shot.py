@@ -13,7 +13,7 @@ from beam_tracking_ros.learning.data.tasks import Task, draw_task
 from beam_tracking_ros.learning.export import as_network, export_graph
 from beam_tracking_ros.learning.loop import Stage, Trainer
 from beam_tracking_ros.learning.settings import PaperFewShot, TrainingSettings
-from beam_tracking_ros.learning.tracker.stages import Networks
+from beam_tracking_ros.networks.layers import Networks
 from beam_tracking_ros.networks.papers.few_shot import RelationNetwork, WindowEncoder
 from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.inputs.sensor_views import VIEW_OF_SENSOR, view_name

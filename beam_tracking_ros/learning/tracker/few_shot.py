@@ -1,4 +1,4 @@
-"""Trains our few-shot preset: the azimuth encoder on single frames, then the default tracker's core on it."""
+"""Trains our few-shot preset's azimuth encoder, on single frames."""
 
 import numpy as np
 import torch
@@ -7,16 +7,14 @@ from torch import Tensor, nn
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.drives.corpus import Corpus
 from beam_tracking_ros.learning.data.sensor_cache import cleared_views, rows_of
-from beam_tracking_ros.learning.data.varied_features import varied_senses
-from beam_tracking_ros.learning.export import as_network, as_tensors
+from beam_tracking_ros.learning.export import as_tensors
 from beam_tracking_ros.learning.frames import frame_stage
 from beam_tracking_ros.learning.loop import Stage, Trainer
 from beam_tracking_ros.learning.objective import beam_objective, loss_weight
 from beam_tracking_ros.learning.settings import TrainingSettings
-from beam_tracking_ros.learning.tracker.stages import Networks, core_stage
+from beam_tracking_ros.networks.layers import Networks
+from beam_tracking_ros.networks.papers.tracking import SelectionCore
 from beam_tracking_ros.networks.tracker.azimuth import AzimuthEncoder, relate
-from beam_tracking_ros.networks.tracker.core import TrackerCore
-from beam_tracking_ros.networks.tracker.encoder import EMBEDDING
 from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.inputs.sensor_views import VIEW_OF_SENSOR
 from beam_tracking_ros.tracking.site.pointing import nominal_pointing
@@ -47,23 +45,18 @@ def build_encoder(corpus: Corpus, settings: TrainingSettings) -> AzimuthEncoder:
 
 
 def build(corpus: Corpus, settings: TrainingSettings) -> Networks:
-    core = TrackerCore(corpus.ranked, corpus.step, EMBEDDING, settings.hidden)
-    core.reader.standardise.fit(torch.tensor(corpus.places[: corpus.fitted_count]))
-    return {"encoder": build_encoder(corpus, settings), "core": core}
+    return with_core(build_encoder(corpus, settings), corpus)
+
+
+def with_core(encoder: nn.Module, corpus: Corpus) -> Networks:
+    """Without time there is nothing for the filter to learn, and the encoder's answer is the forecast."""
+    return {"encoder": encoder} if corpus.has_time else {"encoder": encoder, "core": SelectionCore()}
 
 
 def fit(networks: Networks, corpus: Corpus, trainer: Trainer) -> None:
     encoder = networks["encoder"]
     assert isinstance(encoder, AzimuthEncoder)
     trainer.fit(AzimuthLesson(encoder, corpus, cleared_views(corpus, encoder.views)).stage(trainer))
-    fit_core(networks, encoder, corpus, trainer)
-
-
-def fit_core(networks: Networks, azimuth: AzimuthEncoder, corpus: Corpus, trainer: Trainer) -> None:
-    core, pointing = networks["core"], azimuth.pointing.cpu().numpy()
-    assert isinstance(core, TrackerCore)
-    senses = varied_senses(corpus, as_network(networks["encoder"]), pointing, trainer.settings.max_supports)
-    trainer.fit(core_stage(core, corpus, senses, trainer))
 
 
 class AzimuthLesson(nn.Module):
@@ -78,7 +71,6 @@ class AzimuthLesson(nn.Module):
         self._cleared = {key: cleared[key] for name in encoder.views for key in (name, f"has_{name}")}
         self._usual = torch.tensor(nominal_pointing(corpus.ranked)) * (-1 if self._runs_backwards() else 1)
         self.alignments = nn.Parameter(torch.zeros(len(corpus.sites), 2))  # turn and stretch
-        self.judge = nn.Linear(EMBEDDING, 4)
 
     def stage(self, trainer: Trainer) -> Stage:
         corpus = self._corpus
@@ -98,16 +90,11 @@ class AzimuthLesson(nn.Module):
         if random is not None:
             mirrored = self._disturb(inputs, frames, random)
             pointing = torch.where(torch.tensor(mirrored[:, None], device=device), -pointing, pointing)
-        located, features = self.encoder.locate(as_tensors(inputs, device))
+        located = self.encoder.locate(as_tensors(inputs, device))
         evidence, losses = relate(located, pointing), torch.tensor(corpus.losses[frames], device=device)
         if random is None:  # the few frames with the vehicle hidden would otherwise pick the weights
             return (evidence.exp() * losses.clamp(max=JUDGED_LOSS)).sum(1).mean()
-        # The embedding tells the core how far the evidence can be trusted.
-        lost = torch.bucketize(
-            losses.gather(1, evidence.argmax(1, keepdim=True))[:, 0], losses.new_tensor([0.1, 1, 5])
-        )
-        trust = nn.functional.cross_entropy(self.judge(self.encoder.embedding(features.detach())), lost)
-        return beam_objective(evidence, losses, loss_weight(corpus.table) / 6).mean() + 0.1 * trust
+        return beam_objective(evidence, losses, loss_weight(corpus.table) / 6).mean()
 
     def _disturb(self, inputs: Arrays, frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """In place. Gives which frames were mirrored."""

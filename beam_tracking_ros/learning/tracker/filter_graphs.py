@@ -1,9 +1,10 @@
-"""Exports the filter's two networks, for any number of beams."""
+"""Exports the filter's two networks."""
 
 import numpy as np
 
 from beam_tracking_ros.learning.export import as_network, export_graph
 from beam_tracking_ros.networks.tracker.filter import FilterNetwork
+from beam_tracking_ros.networks.tracker.site_filter import SiteFilter
 from beam_tracking_ros.tracking.filter.belief import BeliefFilter, Sensed
 from beam_tracking_ros.tracking.filter.interface import KNOTS, PRIOR_SOURCES, Timing
 from beam_tracking_ros.tracking.filter.memory import SiteMemory
@@ -14,15 +15,15 @@ _ROWS = 32
 _BY_BEAM = ("per_beam", "quirks", "site_prior", "sensor_prior", "readings", "asked")
 
 
-def export_filter(network: FilterNetwork) -> dict[str, bytes]:
-    """Each graph is traced on one codebook size and checked on another."""
+def export_filter(network: FilterNetwork | SiteFilter, size: int | None = None) -> dict[str, bytes]:
+    """For `size` beams. Without it, each graph is traced on one codebook size and checked on another."""
     network = network.cpu().eval()
-    traced, checked = _inputs(network, 24, 2), _inputs(network, 41, 5)
-    free = dict.fromkeys(_BY_BEAM, "beams") | {"leads": "leads"}
+    traced, checked = _inputs(network, size or 24, 2), _inputs(network, size or 41, 5)
+    free = dict.fromkeys(() if size else _BY_BEAM, "beams") | {"leads": "leads"}
     return {name: export_graph(getattr(network, name), checked[name], traced[name], free) for name in traced}
 
 
-def _inputs(network: FilterNetwork, size: int, leads: int) -> dict[str, Arrays]:
+def _inputs(network: FilterNetwork | SiteFilter, size: int, leads: int) -> dict[str, Arrays]:
     """What each network is given after a few noisy reports of a moving lobe."""
     random, given = np.random.default_rng(0), {}
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch import nn
 
 from beam_tracking_ros.drives.corpus import Corpus
 from beam_tracking_ros.learning.data.sensor_cache import cleared_views, rows_of
@@ -10,9 +11,9 @@ from beam_tracking_ros.learning.loop import Trainer
 from beam_tracking_ros.learning.objective import beam_objective, loss_weight
 from beam_tracking_ros.learning.settings import TrainingSettings
 from beam_tracking_ros.learning.tracker import few_shot
-from beam_tracking_ros.learning.tracker import stages as default_tracker
-from beam_tracking_ros.learning.tracker.stages import Networks
-from beam_tracking_ros.networks.tracker.azimuth import JointEncoder
+from beam_tracking_ros.learning.tracker import strips as strip_encoder
+from beam_tracking_ros.networks.layers import Networks
+from beam_tracking_ros.networks.tracker.azimuth import AzimuthEncoder, JointEncoder
 from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.inputs.sensor_views import SENSOR_VIEWS
 from beam_tracking_ros.tracking.site.beam_directions import BeamDirections
@@ -29,26 +30,32 @@ def views(sensors: set[str], settings: TrainingSettings) -> list[str]:
 
 def build(corpus: Corpus, settings: TrainingSettings) -> Networks:
     strips = corpus.without_views(SENSOR_VIEWS)
-    if strips.view_shapes == corpus.view_shapes:
-        return default_tracker.build(corpus, settings)
-    if not strips.view_shapes:
+    if strips.view_shapes != corpus.view_shapes and not strips.view_shapes:
         return few_shot.build(corpus, settings)
-    networks = default_tracker.build(strips, settings)
-    return networks | {"encoder": JointEncoder(networks["encoder"], few_shot.build_encoder(corpus, settings))}
+    if corpus.has_time and not corpus.view_shapes:  # the radio map and the direct path are the priors
+        return {}
+    encoder: nn.Module = strip_encoder.build_encoder(strips)
+    if strips.view_shapes != corpus.view_shapes:
+        encoder = JointEncoder(encoder, few_shot.build_encoder(corpus, settings))
+    return few_shot.with_core(encoder, corpus)
 
 
 def fit(networks: Networks, corpus: Corpus, trainer: Trainer) -> None:
-    encoder, strips = networks.get("encoder"), corpus.without_views(SENSOR_VIEWS)
-    if not isinstance(encoder, JointEncoder):
-        preset = default_tracker if strips.view_shapes == corpus.view_shapes else few_shot
-        preset.fit(networks, corpus, trainer)
-        return
+    encoder = networks.get("encoder")
+    if isinstance(encoder, JointEncoder):
+        _fit_both(encoder, corpus, trainer)
+    elif isinstance(encoder, AzimuthEncoder):
+        few_shot.fit(networks, corpus, trainer)
+    elif encoder is not None:
+        trainer.fit(strip_encoder.encoder_stage(encoder, corpus, trainer))
+
+
+def _fit_both(encoder: JointEncoder, corpus: Corpus, trainer: Trainer) -> None:
+    strips = corpus.without_views(SENSOR_VIEWS)
     cleared = cleared_views(corpus, encoder.azimuth.views)
     trainer.fit(few_shot.AzimuthLesson(encoder.azimuth, corpus, cleared).stage(trainer))
-    trainer.fit(default_tracker.encoder_stage(encoder.frame, strips, trainer))
+    trainer.fit(strip_encoder.encoder_stage(encoder.frame, strips, trainer))
     _choose_share(encoder.to(trainer.workers.device).eval(), strips, cleared)
-    if corpus.has_time:
-        few_shot.fit_core(networks, encoder.azimuth, corpus, trainer)
 
 
 @torch.no_grad()

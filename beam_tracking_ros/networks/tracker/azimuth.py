@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 
 from beam_tracking_ros.networks.layers import Tensors, known_or_zero
-from beam_tracking_ros.networks.tracker.encoder import EMBEDDING
 from beam_tracking_ros.sensing.maps import sector
 
 COLUMNS = sector.COLUMNS // 2
@@ -21,14 +20,14 @@ COLUMN_ANGLE = 2 * sector.HALF_ANGLE / COLUMNS
 PATCH = (4, 2)  # rows and columns of a view that make one cell
 CELL, TOKEN, WIDTH = 8, 16, 32  # features of a cell, of a sensor's column, and of a fused column
 POSITION_ERRORS = (0.5, 1.0, 2.0, 4.0, 8.0)  # m; the position is offered blurred by each
-UNSEEN = 0.003  # the chance that the best beam is anywhere at all
+UNSEEN = 0.003  # the probability that the best beam is anywhere at all
 SAME_VEHICLE = 0.06  # in sines
 
 
 class Located(NamedTuple):
     """Each is (n, columns): every column's opinion on where the vehicle's antenna is."""
 
-    log_chances: Tensor
+    log_probabilities: Tensor
     sines: Tensor
     widths: Tensor  # of the doubt, in sines
 
@@ -60,7 +59,7 @@ class ViewColumns(nn.Module):
 
 class AzimuthEncoder(nn.Module):
     """Takes any of the views "camera", "birds_eye" and "radar"; "far_end" (n, 2), NaN if unknown; and
-    "pointing" (n, beams). Gives "evidence", "embedding", "encoded" and "sighting".
+    "pointing" (n, beams). Gives "evidence", "encoded" and "sighting".
     """
 
     azimuths: Tensor
@@ -85,23 +84,20 @@ class AzimuthEncoder(nn.Module):
             for dilation in (1, 2, 3)
         )
         self.head = nn.Conv1d(WIDTH, 4, 1)
-        self.embedding = nn.Sequential(nn.Linear(WIDTH, EMBEDDING), nn.Tanh())
         with torch.no_grad():
             self.head.weight *= 0.1
 
     def forward(self, inputs: Tensors) -> Tensors:
-        located, features = self.locate(inputs)
+        located = self.locate(inputs)
         encoded = torch.stack([inputs[f"has_{name}"] for name in self.views]).amax(0)
         seen = sighting(located)
         return {
             "evidence": relate(located, inputs["pointing"]),
-            "embedding": self.embedding(features),
             "encoded": encoded,
             "sighting": seen * encoded[:, None],
         }
 
-    def locate(self, inputs: Tensors) -> tuple[Located, Tensor]:
-        """Also the features (n, WIDTH) at the vehicle."""
+    def locate(self, inputs: Tensors) -> Located:
         tokens = [
             self._tokens(name, inputs[name]) * inputs[f"has_{name}"][:, None, None] for name in self.views
         ]
@@ -114,9 +110,7 @@ class AzimuthEncoder(nn.Module):
         logits, shifts, dips, widths = self.head(columns).float().unbind(1)
         # An array above the road sees a smaller sine than the azimuth's, the more so the nearer the vehicle.
         sines = (self.azimuths + COLUMN_ANGLE * shifts).sin() * (1 - 0.02 * dips)
-        log_chances = logits.log_softmax(1)
-        features = (columns * log_chances.exp()[:, None]).sum(2)
-        return Located(log_chances, sines, 0.003 + 0.02 * widths.clamp(max=4).exp()), features
+        return Located(logits.log_softmax(1), sines, 0.003 + 0.02 * widths.clamp(max=4).exp())
 
     def _tokens(self, name: str, view: Tensor) -> Tensor:
         network, levels = self.views[name], view.float() / 128
@@ -146,18 +140,18 @@ def _lens(azimuths: Tensor, field_of_view: float) -> Tensor:
 
 
 def relate(located: Located, pointing: Tensor) -> Tensor:
-    """(n, beams) log chances: the relation of a frame to each beam's prototype, `pointing` (n, beams)."""
+    """(n, beams) log probabilities: a frame's relation to each beam's prototype, `pointing` (n, beams)."""
     misses = (located.sines[:, :, None] - pointing[:, None]) / located.widths[:, :, None]
     kernels = 1 / (1 + misses.square() / 7)
     kernels = kernels.square().square()  # Student-t with 7 degrees of freedom
-    weights = located.log_chances.exp() / (kernels.sum(2) + 1e-12)
+    weights = located.log_probabilities.exp() / (kernels.sum(2) + 1e-12)
     return ((weights[:, None] @ kernels)[:, 0] + UNSEEN / pointing.size(1)).log()
 
 
 def sighting(located: Located) -> Tensor:
-    """(n, 2): the likeliest vehicle's direction sine, and the chance that it is the right one."""
-    peak = located.sines.gather(1, located.log_chances.argmax(1, keepdim=True))
-    weights = located.log_chances.exp() * ((located.sines - peak).abs() < SAME_VEHICLE)
+    """(n, 2): the likeliest vehicle's direction sine, and the probability that it is the right one."""
+    peak = located.sines.gather(1, located.log_probabilities.argmax(1, keepdim=True))
+    weights = located.log_probabilities.exp() * ((located.sines - peak).abs() < SAME_VEHICLE)
     certainty = weights.sum(1)
     return torch.stack([(weights * located.sines).sum(1) / certainty, certainty], 1)
 
@@ -180,9 +174,8 @@ class JointEncoder(nn.Module):
         # Away from the site that it learnt, the frame encoder is given no place, and only fills in.
         at_home = (~inputs["place"][:, :1].isnan()).float()
         share = torch.where(seen["encoded"][:, None] > 0, self.share * at_home, 1.0)
-        chances = share * own["evidence"].softmax(1) + (1 - share) * seen["evidence"].exp()
+        probabilities = share * own["evidence"].softmax(1) + (1 - share) * seen["evidence"].exp()
         return seen | {
-            "evidence": (chances + 1e-9).log(),
-            "embedding": share * own["embedding"] + (1 - share) * seen["embedding"],
+            "evidence": (probabilities + 1e-9).log(),
             "encoded": torch.maximum(own["encoded"], seen["encoded"]),
         }

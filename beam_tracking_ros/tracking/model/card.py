@@ -33,6 +33,7 @@ class KnownSite(Settings):
     base_station: tuple[float, float, float] | None = None
     array_yaw: float | None = None  # fitted, for sites that do not state theirs
     adapted: bool = False  # the networks never trained here
+    own_filter: bool = False  # the model's filter serves here; elsewhere `general`'s does
 
     def matches(self, site: Site) -> bool | None:
         """Whether `site` is this one; None when nothing tells."""

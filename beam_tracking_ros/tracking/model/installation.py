@@ -8,7 +8,7 @@ from beam_tracking_ros.tracking.filter.belief import BeliefFilter
 from beam_tracking_ros.tracking.filter.memories import SiteMemories
 from beam_tracking_ros.tracking.filter.memory import SiteMemory
 from beam_tracking_ros.tracking.filter.order import beams_a_radian, filter_order
-from beam_tracking_ros.tracking.model.model import UNTRAINED, Model, general_model
+from beam_tracking_ros.tracking.model.model import UNTRAINED, Model
 from beam_tracking_ros.tracking.model.sources import Sources
 
 
@@ -24,10 +24,7 @@ class Installation:
         self.away = model.trained and index is None
         self.step = model.card.step if model.trained else None  # s between horizons; None: the slots' own
         self.sources = Sources(model, site, codebook)
-        # What a filter learnt of one site misleads at another.
-        graphs = (
-            model.graphs if "update" in model.graphs and not self.away else general_model(model.device).graphs
-        )
+        graphs = model.filter_graphs(index)
         remembers = model.card.preset != UNTRAINED
         first = model.file.arrays_under(f"sites/{index}/memory/")
         memory = memories.at(site, codebook, first, swapped) if remembers else SiteMemory(1, codebook.size)

@@ -32,7 +32,6 @@ from beam_tracking_ros.tracking.site.support_filter import SupportMatcher
 
 SHIPPED = Path(__file__).parent / "shipped"
 GENERAL, UNTRAINED = "general", "none"
-OUR_PRESETS = ("tracker", "few-shot")
 
 
 class Model:
@@ -113,17 +112,20 @@ class Model:
         )
 
     def frame_predictor(self, site: Site, codebook: Codebook) -> Predictor | None:
-        """Its network that steps by frames, if it has one. Away from home, format 1's gives way to `general`."""
+        """Its network that steps by frames, if any. Away from home, format 1's gives way to `general`."""
         index = self.site_index(site, codebook)
-        if not self.graphs.keys() & {"core", "relation"} or (
-            index is None and self.card.preset in OUR_PRESETS
-        ):
+        if not self.graphs.keys() & {"core", "relation"} or (index is None and self._has_tracker_core):
             return None
         predictor = NetworkPredictor(self._core(index), self._memory_size, codebook, self.card.calibration)
         adapted = index is not None and self.card.sites[index].adapted
         if adapted and len(supports := self.file.arrays[f"sites/{index}/losses"]):
             return SupportMatcher(predictor, unpack_losses(supports), np.argsort(rank_order(codebook)))
         return predictor
+
+    def filter_graphs(self, index: int | None) -> dict[str, Graph]:
+        """The filter for a known site, or for any other: what it learnt of one site misleads at the next."""
+        own = self.card.sites[index].own_filter if index is not None else not self.trained
+        return self.graphs if own and "update" in self.graphs else general_model(self.device).graphs
 
     def stack_views(self, frames: Sequence[dict[str, np.ndarray]]) -> Arrays:
         return stack_views(frames, self.card.views, self.name)
@@ -137,6 +139,7 @@ class Model:
 
     def site_index(self, site: Site, codebook: Codebook) -> int | None:
         same_rig = bool(site.array_on_vehicle) == bool(self.card.site.array_on_vehicle)
+        same_rig |= self.card.preset == GENERAL and self.card.site.array_on_vehicle is None
         return self.card.site_index(site) if same_rig and self._same_codebook(codebook) else None
 
     def _site_map(self, index: int) -> RadioMap:
@@ -152,6 +155,10 @@ class Model:
                 sight = BeamDirections.fitted(sight.pointing, sightings.astype(np.float32), codes)
             self._sights[index] = sight
         return self._sights.get(index)
+
+    @property
+    def _has_tracker_core(self) -> bool:
+        return "core" in self.graphs and "cues" in self.graphs["core"].shapes
 
     @property
     def _memory_size(self) -> int:
@@ -177,7 +184,7 @@ class Model:
         )
 
     def _warm_up(self) -> None:
-        """Run each network once: it takes the first call's cost now, and shows that the parts fit together."""
+        """Run each network once: it takes the first call's cost now, and shows that the parts fit."""
         codebook = self.card.codebook or Codebook(beams=16)
         if "update" in self.graphs:
             check_filter(self.graphs["update"], self.graphs["outlook"], codebook.size)

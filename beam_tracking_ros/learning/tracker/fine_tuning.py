@@ -1,0 +1,99 @@
+"""Fine-tunes the general filter on a site's drives, in closed loop."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beam_tracking_ros.drives.corpus import Corpus
+from beam_tracking_ros.learning.calibration import trimmed_temperature
+from beam_tracking_ros.learning.data.features import CorpusPriors
+from beam_tracking_ros.learning.frames import own_drives
+from beam_tracking_ros.learning.loop import Stage, Trainer
+from beam_tracking_ros.learning.tracker.closed_loop import (
+    MODES,
+    ClosedLoop,
+    Outcome,
+    Rig,
+    Terms,
+    random_terms,
+)
+from beam_tracking_ros.learning.tracker.filter_objective import filter_objective
+from beam_tracking_ros.learning.tracker.passages import SitePassages
+from beam_tracking_ros.networks.tracker.filter import FilterNetwork
+from beam_tracking_ros.networks.tracker.site_filter import BeamTraits, SiteFilter
+
+MODE_SHARES = {"none": 0.1, "best": 0.22, "sweep": 0.16, "probe": 0.16, "adaptive": 0.36}
+EXACT_RADIOS = 0.25  # share of the passages that get one, besides those that `random_terms` draws
+STEPS, LEARNING_RATE = 240, 1e-3
+FRAMES_A_STEP = 8  # with more steps than its frames allow, a small corpus is only learnt by heart
+SLOTS = 12  # of a gradient step
+MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 64, 8, 4096  # links driven at once, and those times their beams
+VALIDATION_SLOTS = 72
+
+
+def fine_tune(
+    general: FilterNetwork, traits: BeamTraits, corpus: Corpus, priors: CorpusPriors, trainer: Trainer
+) -> SiteFilter:
+    """Changes `general` and `traits` in place, and calibrates them on the validation drives."""
+    network, passages = SiteFilter(general, traits), SitePassages(corpus, priors)
+    most_steps = max(corpus.fitted_count // FRAMES_A_STEP, 1)
+    steps = min(trainer.settings.steps or STEPS, most_steps)
+    rows = int(np.clip(min(steps // 2, MOST_CELLS // corpus.codebook.size), FEWEST_ROWS, MOST_ROWS))
+    shares = np.array([MODE_SHARES[mode] for mode in MODES])
+    if corpus.bare.all():  # labels say nothing of powers, so reports of powers would be made up
+        shares *= np.isin(MODES, ("none", "best"))
+
+    def closed_loop(drives: np.ndarray, count: int, random: np.random.Generator, varied: bool) -> ClosedLoop:
+        # The radios' noise depends on the probes, so it has a generator of its own: validation rounds
+        # then differ only in the weights.
+        generators = [np.random.default_rng(seed) for seed in random.integers(2**32, size=count + 1)]
+        runs = [passages.endless(drives, own, varied) for own in generators[1:]]
+
+        def draw_terms(rig: Rig) -> Terms:
+            terms = random_terms(generators[0], rig, (shares / shares.sum()).tolist())
+            return _exact(terms) if generators[0].random() < EXACT_RADIOS else terms
+
+        return ClosedLoop(network, runs, corpus.codebook.size, draw_terms, random)
+
+    def batches(random: np.random.Generator) -> Iterator[ClosedLoop]:
+        count = max(rows // trainer.workers.count, 2)
+        loop = closed_loop(own_drives(corpus, trainer.workers), count, random, True)
+        while True:
+            yield loop
+
+    def loss(loop: ClosedLoop) -> Tensor:
+        # A belief spans many orders of magnitude and is summed along the beams, which bfloat16 cannot do.
+        with torch.autocast(trainer.workers.device.type, enabled=False):
+            return filter_objective(loop.run(SLOTS))
+
+    def validation_run() -> Outcome:
+        drives = np.unique(corpus.drive_of[corpus.fitted_count :][corpus.labelled[corpus.fitted_count :]])
+        loop = closed_loop(drives, 2 * rows, np.random.default_rng(0), False)
+        return loop.run(min(VALIDATION_SLOTS, SLOTS + steps))
+
+    def validate() -> float:
+        return float(filter_objective(validation_run()))
+
+    traits.temperature.fill_(1)
+    # A few validation drives give a noisy score, which must not throw away the annealed weights.
+    tolerance = float(0.1 / np.sqrt(len(corpus.drives) - corpus.fitted_drives))
+    stage = Stage("tracker", network, batches, loss, validate, steps, LEARNING_RATE, tolerance=tolerance)
+    stage.rounds, stage.most_steps = 4, most_steps
+    trainer.fit(stage)
+    with torch.no_grad():
+        traits.temperature.fill_(_temperature(validation_run()))
+    return network
+
+
+def _exact(terms: Terms) -> Terms:
+    return terms._replace(
+        delay=min(terms.delay, 1), noise=0, step=0, top=0, floor=np.inf, holes=0, silence=0
+    )  # fmt: skip
+
+
+def _temperature(outcome: Outcome) -> float:
+    scored = outcome.scored[:, :, 1]
+    probabilities = outcome.logits[:, :, 0].softmax(2).cpu().numpy()
+    return trimmed_temperature(probabilities[scored], outcome.powers[:, :, 1].argmax(axis=2)[scored])
