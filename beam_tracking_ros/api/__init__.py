@@ -23,7 +23,7 @@ _HOMES = {
     "Inputs": "evaluation.custom",
     "load_model": "tracking.model.model",
     "Policy": "tracking.policy",
-    "Impairments": "evaluation.replay",
+    "Impairments": "evaluation.radios",
     "Airtime": "evaluation.metrics",
     "Site": "sensing.site",
     "InputError": "common.errors",

@@ -18,14 +18,16 @@ from beam_tracking_ros.api.options import (
     bag_paths,
     files_read,
 )
+from beam_tracking_ros.common.defaults import DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import PLOT, REPORT, check_writable, whole_output
 from beam_tracking_ros.drives.drives import Drive, read_drives
 from beam_tracking_ros.drives.splits import Selection, episode_of, in_parts, unlearnt
-from beam_tracking_ros.evaluation.comparison import Comparison
+from beam_tracking_ros.evaluation.comparison import Comparison, ProbeCurves
 from beam_tracking_ros.evaluation.custom import CustomModel
 from beam_tracking_ros.evaluation.metrics import Airtime, Scores, is_scorable
-from beam_tracking_ros.evaluation.replay import Impairments, ModelSystem, Run, System, read_for
+from beam_tracking_ros.evaluation.radios import Impairments, conditions_for, named_radios
+from beam_tracking_ros.evaluation.replay import ModelSystem, Run, System, read_for
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.model.model import UNTRAINED, Model
 from beam_tracking_ros.tracking.policy import Policy
@@ -40,18 +42,39 @@ class Evaluation:
     """`results` is what `--json` writes; the rest lets a report go deeper."""
 
     results: dict[str, Any]
-    comparison: Comparison
+    comparisons: dict[str, Comparison]  # by radio
     systems: Sequence[System]
-    runs: dict[str, list[Run]]
+    runs_by_radio: dict[str, dict[str, list[Run]]]  # and then by model
     inputs: Sequence[Path] = ()  # the files that were read
 
-    def scores(self, name: str | None = None) -> Scores:
-        """Of a model or a baseline; by default of the first model."""
-        return (self.results["models"] | self.results["baselines"])[name or self.systems[0].name]
+    @property
+    def comparison(self) -> Comparison:
+        """The first radio's."""
+        return self.comparisons[self.results["radio"]]
+
+    @property
+    def runs(self) -> dict[str, list[Run]]:
+        """Each model's, on the first radio."""
+        return self.runs_by_radio[self.results["radio"]]
+
+    def scores(self, name: str | None = None, radio: str | None = None) -> Scores:
+        """Of a model or a baseline; by default of the first model, and on the first radio."""
+        radios = self.results["radios"]
+        if (own := radios.get(radio or self.results["radio"])) is None:
+            raise InputError(f"the radio '{radio}' was not evaluated: choose one of {', '.join(radios)}")
+        return (own["models"] | own["baselines"])[name or self.systems[0].name]
 
     @cached_property
-    def probe_curves(self) -> dict[str, list[tuple[float, float]]]:
-        return self.comparison.loss_against_probes(self.systems)
+    def probe_curves(self) -> ProbeCurves:
+        """On the last radio, and on a sample of the slots where there are many."""
+        radio = self._drawn_radio
+        sample = self.comparisons[radio].thinned()
+        slots, total = (sum(map(len, each.drives)) for each in (sample, self.comparison))
+        return ProbeCurves(sample.loss_against_probes(self.systems), radio, slots, total)
+
+    @property
+    def _drawn_radio(self) -> str:
+        return list(self.comparisons)[-1]
 
     def write_report(self, path: PathLike, overwrite: bool = False) -> None:
         from beam_tracking_ros.evaluation.report import report_page
@@ -60,9 +83,9 @@ class Evaluation:
         provenance = {
             each.name: each.model.describe() for each in self.systems if isinstance(each, ModelSystem)
         }
-        codebook = self.comparison.codebook
+        codebook, runs = self.comparison.codebook, self.runs_by_radio[self._drawn_radio]
         with whole_output(Path(path), overwrite) as draft:
-            page = report_page(self.results, self.runs, codebook, self.probe_curves, provenance)
+            page = report_page(self.results, runs, codebook, self.probe_curves, provenance)
             draft.write_text(page, encoding="utf-8")
 
     def write_plot(self, path: PathLike, overwrite: bool = False) -> None:
@@ -82,9 +105,10 @@ def check_plot_name(path: PathLike) -> None:
 
 def evaluate(
     bags: Bags,
-    model: Candidate | Sequence[Candidate],
+    model: Candidate | Sequence[Candidate] = DEFAULT_MODEL,
     feedback: str | Policy = "best",
     *,
+    radio: str | Sequence[str] | None = None,
     drives: Drives = None,
     fold: str | None = None,
     site: PathLike | Site | None = None,
@@ -92,7 +116,11 @@ def evaluate(
     impairments: Impairments | None = None,
     airtime: Airtime | None = None,
 ) -> Evaluation:
-    """Score one or several models beside the baselines, on drives that none of them learnt from."""
+    """Score one or several models beside the baselines, on drives that none of them learnt from.
+
+    `radio` names one or several; by default `ideal`, beside the delay that the bags show or else `typical`.
+    """
+    radios, impairments = named_radios(radio), impairments or Impairments()
     paths, policy, selection = bag_paths(bags), as_policy(feedback), Selection.parse(drives, fold)
     inputs = files_read(*paths, site=site)
     topics, site, systems = as_topics(site, topics), as_site(site), _systems(model)
@@ -112,10 +140,19 @@ def evaluate(
     step, *other_steps = (system.step(scored) for system in systems)
     if any(abs(other / step - 1) > 0.2 for other in other_steps):
         raise InputError("these models have different steps, so their horizons differ: evaluate them apart")
-    comparison = Comparison(first, step, scored, others, impairments or Impairments(), airtime or Airtime())
+    comparison = Comparison(first, step, scored, others, airtime=airtime or Airtime())
     comparison.own_drives = {each.name: read_for(each, scored, site, topics) for each in apart}
-    runs = {system.name: comparison.run(system, policy) for system in systems}
-    scores = {name: comparison.score(own, policy) for name, own in runs.items()}
+    comparisons, by_radio = {}, {}
+    runs: dict[str, dict[str, list[Run]]] = {}
+    for name, conditions in conditions_for(scored, radios, impairments).items():
+        comparison = comparisons[name] = comparison.through(conditions)
+        # Without feedback the radio makes no difference to a model.
+        same = next(iter(runs.values()), None) if policy.mode == "none" else None
+        runs[name] = same or {system.name: comparison.run(system, policy) for system in systems}
+        scores = {each: comparison.score(own, policy) for each, own in runs[name].items()}
+        baselines = comparison.baselines(policy, scores[systems[0].name]["link"]["probes_per_frame"])
+        by_radio[name] = {"settings": conditions.radio.model_dump(), "models": scores, "baselines": baselines}
+    leading = next(iter(by_radio))
     results = {
         "bags": [str(path) for path in paths],
         "simulated": any(drive.site.simulated for drive in scored),
@@ -124,11 +161,14 @@ def evaluate(
         "drives": len(scored),
         "episodes": len(set(map(episode_of, scored))),
         "drives_left_out": left_out,
-        "impairments": comparison.impairments.model_dump(),
-        "models": scores,
-        "baselines": comparison.baselines(policy, scores[systems[0].name]["link"]["probes_per_frame"]),
+        "impairments": impairments.model_dump(),
+        "true_powers": all(drive.true_powers is not None for drive in scored),
+        "radio": leading,
+        "models": by_radio[leading]["models"],
+        "baselines": by_radio[leading]["baselines"],
+        "radios": by_radio,
     }
-    return Evaluation(results, comparison, systems, runs, inputs + files_read(models=models))
+    return Evaluation(results, comparisons, systems, runs, inputs + files_read(models=models))
 
 
 def _systems(model: Candidate | Sequence[Candidate]) -> list[ModelSystem | CustomModel]:

@@ -17,50 +17,43 @@ from beam_tracking_ros.api.options import (
     as_topics,
     files_read,
 )
+from beam_tracking_ros.common.defaults import DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import FORECASTS, check_writable, whole_output
 from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.drives.splits import Selection
-from beam_tracking_ros.evaluation.replay import codebook_of
-from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.evaluation.radios import Conditions
+from beam_tracking_ros.evaluation.replay import ModelSystem, play
+from beam_tracking_ros.radio.measuring import radio_named
+from beam_tracking_ros.sensing.readings import SECOND
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.link import Forecast, Link
+from beam_tracking_ros.tracking.forecast import Forecast
 from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.tracker import served_beams
 
 COLUMNS = ("drive", "frame", "stamp", "horizon", "beams", "probabilities", "probes", "served")
 
 
 def forecasts(
     bag: PathLike,
-    model: PathLike | Model,
+    model: PathLike | Model = DEFAULT_MODEL,
     feedback: str | Policy = "best",
     *,
+    radio: str = "ideal",
     drives: Drives = None,
     fold: str | None = None,
     site: PathLike | Site | None = None,
     topics: dict[str, str] | None = None,
 ) -> Iterator[tuple[Forecast, int | None]]:
-    """Each frame's forecast and, under probing, the beam served."""
+    """Each slot's forecast and, under probing, the beam served."""
     policy, selection, model = as_policy(feedback), Selection.parse(drives, fold), as_model(model)
-    topics, site = as_topics(site, topics), as_site(site)
+    topics, site, conditions = as_topics(site, topics), as_site(site), Conditions(radio_named(radio))
     everything = read_drives(bag, model.card.views, site, model.card.site, topics, selection.may_need)
-    for drive in selection.for_testing(everything):
-        size = codebook_of(drive, model).size
-        link = Link(model, policy)
-        unmeasured = np.full(size, np.nan, np.float32)
-        link.report(Report(int(drive.stamps[0]), unmeasured))  # tells the untrained filter the size
-        for observation in drive.observations():
-            forecast = link.forecast(observation)
-            powers = drive.powers[observation.index] if drive.powers.size else unmeasured
-            served = None
-            if policy.probing:
-                powers = np.where(forecast.probes, powers, unmeasured)
-                served = int(served_beams(forecast.probabilities[0], powers))
-            link.report(Report(observation.stamp, powers))
-            yield (replace(forecast, index=forecast.index + drive.first) if drive.first else forecast), served
+    chosen = selection.for_testing(everything)
+    numbers = (drive.first + slot for drive in chosen for slot in range(len(drive)))
+    for number, played in zip(numbers, play(ModelSystem(model), chosen, policy, conditions), strict=True):
+        yield replace(played.forecast, index=number), played.served if policy.probing else None
 
 
 def predict(
@@ -73,7 +66,7 @@ def predict(
     overwrite: bool = False,
     **choice: Any,
 ) -> Path:
-    """Write a CSV row for each frame and horizon, or the first `horizons`. `choice` is as for `forecasts`."""
+    """Write a CSV row for each slot and horizon, or the first `horizons`. `choice` is as for `forecasts`."""
     if horizons is not None and not 1 <= horizons <= HORIZONS:
         raise InputError(f"--horizons must be from 1 to {HORIZONS}")
     check_writable(Path(out), overwrite, FORECASTS, files_read(bag, models=[model], site=choice.get("site")))
@@ -82,12 +75,12 @@ def predict(
         writer.writerow(COLUMNS)
         for forecast, served in forecasts(bag, model, feedback, **choice):
             seconds, nanoseconds = divmod(forecast.stamp, SECOND)
-            frame = (forecast.drive, forecast.index, f"{seconds}.{nanoseconds:09d}")
-            chances = np.take_along_axis(forecast.probabilities, forecast.beams, axis=1).tolist()
+            slot = (forecast.drive, forecast.index, f"{seconds}.{nanoseconds:09d}")
+            top = np.take_along_axis(forecast.probabilities, forecast.beams, axis=1).tolist()
             for horizon, beams in enumerate(forecast.beams[:horizons].tolist()):
                 probing = ("", "")
                 if horizon == 0 and served is not None:
                     probing = (" ".join(map(str, np.flatnonzero(forecast.probes))), str(served))
-                lists = (" ".join(map(str, beams)), " ".join(f"{each:.5g}" for each in chances[horizon]))
-                writer.writerow((*frame, horizon, *lists, *probing))
+                lists = (" ".join(map(str, beams)), " ".join(f"{each:.5g}" for each in top[horizon]))
+                writer.writerow((*slot, horizon, *lists, *probing))
     return Path(out)

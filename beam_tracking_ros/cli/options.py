@@ -9,15 +9,17 @@ from beam_tracking_ros.common.errors import InputError
 
 Bag = Annotated[Path, typer.Argument(help="A bag: a ROS 2 folder, an MCAP or db3 file, or a ROS 1 bag.")]
 Bags = Annotated[list[Path], typer.Argument(metavar="BAG...", help="One or more bags.")]
-MODEL_HELP = "A model file, a shipped model (canyon, roundabout, roadside), or none."
+MODEL_HELP = "A model file, a shipped model (general, canyon, roundabout, roadside), or none."
 Model = Annotated[str, typer.Option(help=MODEL_HELP)]
 Feedback = Annotated[
-    str, typer.Option(help="What it learns of past frames: none, best, sweep, probe:K, adaptive.")
+    str, typer.Option(help="What it learns of past slots: none, best, sweep, probe:K, adaptive.")
 ]
+RADIO_HELP = "ideal (exact and instant), typical (0.5 dB of noise, a slot late) or slow (1 dB, two slots)."
+Radio = Annotated[str, typer.Option(help=f"The radio that answers the probes: {RADIO_HELP}")]
 ToleratedLoss = Annotated[
     float | None, typer.Option(help="adaptive: add a probe while it saves more dB than this.")
 ]
-ProbeBudget = Annotated[float | None, typer.Option(help="adaptive: mean probes a frame to spend.")]
+ProbeBudget = Annotated[float | None, typer.Option(help="adaptive: mean probes a slot to spend.")]
 Drives = Annotated[str | None, typer.Option(help="Only these drives, such as 1,2,5-9.")]
 Fold = Annotated[str | None, typer.Option(metavar="I/N", help="Episodes numbered I modulo N are the test.")]
 Params = Annotated[Path | None, typer.Option(help="A parameter file: its `site` and `topics` apply.")]

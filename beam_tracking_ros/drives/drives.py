@@ -3,8 +3,8 @@
 import hashlib
 import logging
 import zlib
-from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,46 +12,82 @@ from pathlib import Path
 import numpy as np
 
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.tracking.reports import is_sweep
+from beam_tracking_ros.drives.slots import carried, faster_slots, report_delay
 from beam_tracking_ros.drives.spill import Spill, Spilled
+from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
-from beam_tracking_ros.sensing.readings import SECOND, Cloud, Report, VoxelMatrix
+from beam_tracking_ros.sensing.readings import SECOND, Cloud, Reading, Report, Stamped, VoxelMatrix
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.inputs.observation import Observation
 from beam_tracking_ros.tracking.losses import best_of
 from beam_tracking_ros.tracking.model.card import HORIZONS
-from beam_tracking_ros.tracking.reports import merged_powers, nearest_frame
+from beam_tracking_ros.tracking.reports import is_sweep, merged_powers, nearest_frame
 
 logger = logging.getLogger(__name__)
+
+TIMED_MESSAGES = 1000  # of each sensor, from which the radio's delay is judged
 
 
 @dataclass(eq=False)
 class Drive:
+    """A row is a slot: a frame or, where the radio is clearly faster than the sensors, one of its turns."""
+
     bag: Path
     number: int
     episode: int
     site: Site
-    stamps: np.ndarray  # (frames,) ns
-    motion: np.ndarray  # (frames, 7), see `Observation.motion`
-    powers: np.ndarray  # (frames, beams) dB, NaN where not measured; no columns if the size is unknown
-    spilled: list[dict[str, Spilled]]  # each frame's views
+    stamps: np.ndarray  # (slots,) ns
+    motion: np.ndarray  # (slots, 7) the newest frame's, carried forward; see `Observation.motion`
+    powers: np.ndarray  # (slots, beams) dB, NaN where not measured; no columns if the size is unknown
+    spilled: list[dict[str, Spilled]]  # the views of each slot's newest frame
     sensors: frozenset[str]
     fingerprint: str  # of the whole drive's content, so it survives renaming and converting again
-    first: int = 0  # where a time block starts in its drive
+    first: int = 0  # the slot at which a time block starts in its drive
+    # (slots,) the newest frame's number in the whole drive, and its stamp. By default each slot is a frame.
+    frame_of: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    frame_stamps: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    report_delay: float = 0.0  # s from a measurement to its report's arrival, as far as the bag shows it
+    true_powers: np.ndarray | None = None  # a simulated bag's `powers` without noise, for scoring only
+
+    def __post_init__(self) -> None:
+        if not len(self.frame_of):
+            self.frame_of, self.frame_stamps = self.first + np.arange(len(self)), self.stamps
 
     def __len__(self) -> int:
         return len(self.stamps)
 
     @property
     def span(self) -> tuple[str, int, int]:
-        return self.fingerprint, self.first, self.first + len(self)
+        """Counted in frames, as model files hold it."""
+        return self.fingerprint, int(self.frame_of[0]), int(self.frame_of[-1]) + 1
+
+    @property
+    def codebook(self) -> Codebook:
+        """The site's, else one that states no more than the reports' size."""
+        return self.site.codebook or Codebook(beams=max(self.powers.shape[1], 2))
+
+    @cached_property
+    def new_frame(self) -> np.ndarray:
+        """(slots,) whether the slot is the first to have its frame."""
+        return np.diff(self.frame_of, prepend=-1) > 0
 
     @cached_property
     def best(self) -> np.ndarray:
-        """(frames,) the strongest measured beam, or -1."""
+        """(slots,) the strongest measured beam, or -1."""
         return best_of(self.powers) if self.powers.size else np.full(len(self), -1)
+
+    @property
+    def truth(self) -> np.ndarray:
+        """The powers to score against. Where the true ones are not known, recorded noise counts as truth."""
+        return self.powers if self.true_powers is None else self.true_powers
+
+    @cached_property
+    def true_best(self) -> np.ndarray:
+        """(slots,) -1 where only a few probes were recorded, since the best may not be among them."""
+        best = self.best if self.true_powers is None else best_of(self.true_powers)
+        return np.where(self.swept | self.bare_labels, best, -1)
 
     @cached_property
     def measured_count(self) -> np.ndarray:
@@ -64,31 +100,36 @@ class Drive:
 
     @property
     def swept(self) -> np.ndarray:
-        """(frames,) whether enough was measured to know every beam's loss. Real sweeps have a few holes."""
+        """(slots,) whether enough was measured to know every beam's loss. Real sweeps have a few holes."""
         return is_sweep(self.powers)
 
     def elapsed(self, step: float) -> np.ndarray:
-        """(frames,) s since the frame before; one step for the first."""
+        """(slots,) s since the slot before; one step for the first."""
         return np.r_[step, np.diff(self.stamps) / SECOND]
 
     def frames_ahead(self, step: float) -> np.ndarray:
-        """(frames, horizons) the frame within half a step of each horizon, or -1."""
+        """(slots, horizons) the slot within half a step of each horizon, or -1."""
         times = (self.stamps - self.stamps[0]) / SECOND
         wanted = times[:, None] + step * np.arange(HORIZONS)
         nearest = np.searchsorted((times[1:] + times[:-1]) / 2, wanted)
         return np.where(np.abs(times[nearest] - wanted) <= step / 2, nearest, -1)
 
-    def views(self, index: int) -> dict[str, np.ndarray]:
-        return {name: view.load() for name, view in self.spilled[index].items()}
+    def views(self, index: int, names: Collection[str] | None = None) -> dict[str, np.ndarray]:
+        return {n: view.load() for n, view in self.spilled[index].items() if names is None or n in names}
 
-    def observations(self) -> Iterator[Observation]:
-        for index, stamp in enumerate(self.stamps.tolist()):
-            yield Observation(stamp, self.number, index, self.site, self.motion[index], self.views(index), {})
+    def observations(self, views: Collection[str] | None = None) -> Iterator[Observation]:
+        """Each frame once, with its own stamp and motion: one for each slot that `new_frame` marks."""
+        motion = carried(self.motion, (self.frame_stamps - self.stamps) / SECOND)
+        for index, slot in enumerate(np.flatnonzero(self.new_frame).tolist()):
+            stamp = int(self.frame_stamps[slot])
+            yield Observation(stamp, self.number, index, self.site, motion[slot], self.views(slot, views), {})
 
-    def block(self, frames: slice, episode: int) -> "Drive":
+    def block(self, slots: slice, episode: int) -> "Drive":
         return replace(
-            self, episode=episode, first=self.first + frames.start, stamps=self.stamps[frames],
-            motion=self.motion[frames], powers=self.powers[frames], spilled=self.spilled[frames],
+            self, episode=episode, first=self.first + slots.start, stamps=self.stamps[slots],
+            motion=self.motion[slots], powers=self.powers[slots], spilled=self.spilled[slots],
+            frame_of=self.frame_of[slots], frame_stamps=self.frame_stamps[slots],
+            true_powers=None if self.true_powers is None else self.true_powers[slots],
         )  # fmt: skip
 
 
@@ -116,8 +157,10 @@ def read_drives(
     spill, problems = Spill(), Counter[str]()
     draft: _Draft | None = None
     reports: list[Report] = []
+    lateness: dict[str, list[int]] = defaultdict(list)
     with Bag(path, topics) as bag:
-        for event in fused(bag, Fusion(overrides, fallback)):
+        truth: dict[int, np.ndarray] = {}
+        for event in _fused(_timed(bag.readings(), lateness), Fusion(overrides, fallback)):
             if isinstance(event, Report):
                 reports.append(event)
                 continue
@@ -125,7 +168,7 @@ def read_drives(
                 # The reports since the last frame may be early ones of the new drive.
                 early = _take_early_reports(reports, draft, event.stamp)
                 if draft is not None:
-                    drives.append(_finished(Path(path), draft, reports))
+                    drives.append(_finished(Path(path), draft, reports, truth))
                 draft, reports = _Draft(event.drive, event.site, _scan_checksum(event)), early
             make = wanted is None or wanted(event.drive, _episode(event.drive, event.site))
             observation = Observation.of(event, views if make else ())
@@ -140,16 +183,31 @@ def read_drives(
         raise InputError(
             f"{path} holds no LIDAR, camera, radar, GNSS or radio messages: see `beamtrack inspect`"
         )
-    drives.append(_finished(Path(path), draft, reports))
+    drives.append(_finished(Path(path), draft, reports, truth))
     for problem, count in problems.items():
         logger.warning("%s: %s (%d frames)", path, problem, count)
-    return _of_one_size(drives)
+    delay = report_delay(lateness)
+    return [replace(drive, report_delay=delay) for drive in _of_one_size(drives)]
 
 
 def fused(bag: Bag, fusion: Fusion) -> Iterator[Frame | Report]:
-    for reading, time in bag.readings():
+    return _fused(bag.readings(), fusion)
+
+
+def _fused(readings: Iterable[tuple[Reading, int]], fusion: Fusion) -> Iterator[Frame | Report]:
+    for reading, time in readings:
         yield from fusion.push(reading, time)
     yield from fusion.flush()
+
+
+def _timed(
+    readings: Iterable[tuple[Reading, int]], lateness: dict[str, list[int]]
+) -> Iterator[tuple[Reading, int]]:
+    """Passes the readings on, and notes by sensor how long after its stamp each was recorded."""
+    for reading, time in readings:
+        if isinstance(reading, Stamped) and reading.stamp and len(lateness[reading.sensor]) < TIMED_MESSAGES:
+            lateness[reading.sensor].append(time - reading.stamp)
+        yield reading, time
 
 
 def _scan_checksum(frame: Frame) -> int:
@@ -170,24 +228,37 @@ def _take_early_reports(reports: list[Report], draft: _Draft | None, stamp: int)
     return list(early)
 
 
-def _finished(bag: Path, draft: _Draft, reports: list[Report]) -> Drive:
+def _finished(bag: Path, draft: _Draft, reports: list[Report], truth: dict[int, np.ndarray]) -> Drive:
+    """`truth` holds the noiseless powers of simulated reports, by their stamps."""
     sizes = Counter(len(report.powers) for report in reports)
     size = sizes.most_common(1)[0][0] if sizes else 0
     if len(sizes) > 1:
         logger.warning("%s: drive %d: left out reports that do not have %d values", bag, draft.number, size)
-    by_frame: dict[int, list[Report]] = {}
+    reports = [report for report in reports if len(report.powers) == size]
+    slots: dict[int, list[Report]] = {stamp: [] for stamp in draft.stamps}
     for report in reports:
-        if len(report.powers) == size and (index := nearest_frame(draft.stamps, report.stamp)) is not None:
-            by_frame.setdefault(index, []).append(report)
-    powers = np.full((len(draft.stamps), size), np.nan, np.float32)
-    for index, own in by_frame.items():
-        powers[index] = merged_powers(own, draft.stamps[index], size)
-    motion = np.array(draft.motion)
-    fingerprint = _fingerprint(powers, motion, draft.first_scan)
+        if (index := nearest_frame(draft.stamps, report.stamp)) is not None:
+            slots[draft.stamps[index]].append(report)
+    frames, motion, powers = np.array(draft.stamps), np.array(draft.motion), _merged(slots, size)
+    fingerprint = _fingerprint(powers, motion, draft.first_scan)  # by frames, as model files hold it
+    if (turns := faster_slots(frames, reports)) is not None:
+        slots, powers = turns, _merged(turns, size)
+    stamps = np.array(list(slots))
+    frame_of = np.searchsorted(frames, stamps, "right") - 1
+    true_powers = None
+    if reports and all(len(truth.get(report.stamp, ())) == size for report in reports):
+        exact = {at: [Report(each.stamp, truth[each.stamp]) for each in own] for at, own in slots.items()}
+        true_powers = _merged(exact, size)
     return Drive(
-        bag, draft.number, _episode(draft.number, draft.site), draft.site, np.array(draft.stamps),
-        motion, powers, draft.spilled, frozenset(draft.sensors), fingerprint,
+        bag, draft.number, _episode(draft.number, draft.site), draft.site, stamps,
+        carried(motion[frame_of], (stamps - frames[frame_of]) / SECOND), powers,
+        [draft.spilled[frame] for frame in frame_of], frozenset(draft.sensors), fingerprint,
+        frame_of=frame_of, frame_stamps=frames[frame_of], true_powers=true_powers,
     )  # fmt: skip
+
+
+def _merged(slots: dict[int, list[Report]], size: int) -> np.ndarray:
+    return np.array([merged_powers(reports, stamp, size) for stamp, reports in slots.items()])
 
 
 def _fingerprint(powers: np.ndarray, motion: np.ndarray, first_scan: int) -> str:

@@ -105,7 +105,7 @@ def in_parts(drives: Sequence[Drive], parts: int) -> list[Drive]:
 
 def _blocks(drive: Drive, count: int, first_episode: int) -> list[Drive]:
     """Equal stretches of time, each without its last moments, so that no block leaks into the next."""
-    times = drive.stamps - drive.stamps[0]
+    times = drive.frame_stamps - drive.frame_stamps[0]  # so that no frame is in two blocks
     length = (times[-1] + 1) / count
     guard = min(DRIVE_GAP, length / 5)
     starts = np.searchsorted(times, length * np.arange(count)).tolist()
@@ -134,6 +134,8 @@ def unlearnt(drives: Sequence[Drive], learnt_from: Iterable[tuple[str, int, int]
     seen = {
         episode_of(drive)
         for drive in drives
-        if any(first < drive.span[2] and drive.first < end for first, end in spans.get(drive.fingerprint, ()))
+        if any(
+            first < drive.span[2] and drive.span[1] < end for first, end in spans.get(drive.fingerprint, ())
+        )
     }
     return [drive for drive in drives if episode_of(drive) not in seen]

@@ -1,29 +1,47 @@
-"""Evaluates models beside the baselines, on the same frames."""
+"""Evaluates models beside the baselines, on the same slots and through the same radio."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+import copy
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.drives.splits import episode_of
-from beam_tracking_ros.evaluation.baselines import NearestPosition, PredictorSystem, RepeatLast
-from beam_tracking_ros.evaluation.metrics import Airtime, Scorer, Scores, true_best
-from beam_tracking_ros.evaluation.replay import Impairments, Run, System, codebook_of, replay
-from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.evaluation.alpha_beta import AlphaBetaFilter
-from beam_tracking_ros.tracking.inputs.features import FeatureExtractor
+from beam_tracking_ros.evaluation.alpha_beta import AlphaBeta
+from beam_tracking_ros.evaluation.baselines import Baseline, NearestPosition, PlainRule, RepeatLast, RuleSetup
+from beam_tracking_ros.evaluation.metrics import Airtime, Scorer, Scores, counted_slots
+from beam_tracking_ros.evaluation.radios import Conditions
+from beam_tracking_ros.evaluation.replay import Run, System, codebook_of, replay
+from beam_tracking_ros.tracking.filter.order import rank_order
 from beam_tracking_ros.tracking.inputs.geometry import link_place
 from beam_tracking_ros.tracking.model.card import KnownSite
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.filter.order import rank_order
 
-REPEAT_LAST, NEAREST_POSITION = "repeat-last-beam", "nearest-position"
+REPEAT_LAST, NEAREST_POSITION, SWEEP_EVERY_SLOT = "repeat-last-beam", "nearest-position", "sweep-every-slot"
 PERIODIC_SWEEP, NEIGHBOURS, ALPHA_BETA = "periodic-sweep", "neighbours", "alpha-beta"
 CURVE_PROBES = (1, 2, 3, 5, 8)
-CURVE_TOLERANCES = (4, 1, 0.25, 0.05)  # times the default
+CURVE_TOLERANCES = (4, 1, 0.25)  # times the default
+CURVE_SLOTS = 1000  # for each point of a curve, since a point is a whole closed-loop run
+CURVE_DRIVES = 8  # that share those slots, where the drives are long
 POSITION_FOLDS = 5
+BLIND, BEST = Policy(feedback="none"), Policy(feedback="best")
+
+
+class ProbeCurves(NamedTuple):
+    points: dict[str, list[tuple[float, float]]]  # by rule: probes a slot, and loss in dB
+    radio: str
+    slots: int  # that each point was measured on
+    total: int  # of the scored drives
+
+    @property
+    def caption(self) -> str:
+        sample = f", on {self.slots} of {self.total} slots" if self.slots < self.total else ""
+        return f"{self.radio} radio{sample}"
 
 
 @dataclass
@@ -34,7 +52,7 @@ class Comparison:
     step: float
     drives: Sequence[Drive]
     others: Sequence[Drive] = ()
-    impairments: Impairments = field(default_factory=Impairments)
+    conditions: Conditions = field(default_factory=Conditions)
     airtime: Airtime = field(default_factory=Airtime)
     own_drives: dict[str, list[Drive]] = field(default_factory=dict)  # `drives`, as read for these systems
 
@@ -42,36 +60,62 @@ class Comparison:
         self.codebook = codebook_of(self.drives[0], self.model)
         self.score = Scorer(self.drives, self.codebook, self.step, self.airtime)
 
+    def through(self, conditions: Conditions) -> "Comparison":
+        """The same drives through another radio."""
+        other = copy.copy(self)
+        other.conditions = conditions
+        return other
+
     def run(self, system: System, policy: Policy, drives: Sequence[Drive] | None = None) -> list[Run]:
         drives = self.own_drives.get(system.name, self.drives) if drives is None else drives
-        return replay(system, drives, policy, self.impairments)
+        return replay(system, drives, policy, self.conditions)
 
     def baselines(self, policy: Policy, probes: float | None = None) -> dict[str, Scores]:
-        """Those that suit the feedback. Under probing they get at least `probes` a frame, like the model."""
-        best = Policy(feedback="best")
-        scores = {REPEAT_LAST: self.score(self.run(self._repeat_last(), best), best)}
-        if (runs := self._nearest_position_runs()) is not None:
-            scores[NEAREST_POSITION] = self.score(runs, Policy(feedback="none"), policy.mode == "none")
+        """Those that suit the feedback. Under probing they get at least `probes` a slot, like the model."""
+        repeating = self.run(self._baseline(REPEAT_LAST, RepeatLast), BEST)
+        scores = {REPEAT_LAST: self.score(repeating, BEST)}
+        if (runs := self._nearest_position_runs) is not None:
+            scores[NEAREST_POSITION] = self.score(runs, BLIND, counted_slots(repeating, policy))
         if policy.probing:
-            scores |= self.probing_baselines(policy.probe_count or max(int(np.ceil(probes or 0)), 3))
-        return scores
+            scores |= self.probing_baselines(policy.probe_count or max(math.ceil(probes or 0), 3))
+        else:  # without any report it would have nothing to go by
+            scores[ALPHA_BETA] = self._scores(
+                ALPHA_BETA, AlphaBeta, BEST if policy.mode == "none" else policy
+            )
+        sweeping = partial(RepeatLast, sweep_period=1)
+        return scores | {
+            SWEEP_EVERY_SLOT: self._scores(SWEEP_EVERY_SLOT, sweeping, _probing(self.codebook.size))
+        }
 
     def probing_baselines(self, probes: int) -> dict[str, Scores]:
-        policy = Policy(feedback=f"probe:{probes}")
-        last = self._repeat_last()
-        systems = {
-            PERIODIC_SWEEP: replace(last, sweep_period=max(self.codebook.size // probes, 1)),
-            NEIGHBOURS: last,
-            ALPHA_BETA: replace(last, make=lambda codebook, *_: AlphaBetaFilter(codebook)),
+        rules: dict[str, Callable[[RuleSetup], PlainRule]] = {
+            PERIODIC_SWEEP: partial(RepeatLast, sweep_period=max(self.codebook.size // probes, 1)),
+            NEIGHBOURS: RepeatLast,
+            ALPHA_BETA: AlphaBeta,
         }
-        return {name: self.score(self.run(system, policy), policy) for name, system in systems.items()}
+        return {name: self._scores(name, make, _probing(probes)) for name, make in rules.items()}
+
+    def thinned(self, slots: int = CURVE_SLOTS) -> "Comparison":
+        """On about so many slots: evenly spread drives, and only the middle of a long one."""
+        if sum(map(len, self.drives)) <= slots:
+            return self
+        longest = slots // min(len(self.drives), CURVE_DRIVES)
+        count = round(slots / np.mean([min(len(drive), longest) for drive in self.drives]))
+        chosen = np.unique(np.linspace(0, len(self.drives) - 1, count).round().astype(int))
+
+        def thin(drives: Sequence[Drive]) -> list[Drive]:
+            starts = ((drives[index], max(len(drives[index]) - longest, 0) // 2) for index in chosen)
+            return [drive.block(slice(start, start + longest), drive.episode) for drive, start in starts]
+
+        own = {name: thin(drives) for name, drives in self.own_drives.items()}
+        return Comparison(self.model, self.step, thin(self.drives), (), self.conditions, self.airtime, own)
 
     def loss_against_probes(self, systems: Sequence[System]) -> dict[str, list[tuple[float, float]]]:
-        """(probes a frame, loss in dB) points of each system and each closed-loop baseline."""
+        """(probes a slot, loss in dB) points of each system and each closed-loop baseline."""
         curves: dict[str, list[Scores]] = {}
         for count in CURVE_PROBES:
             for system in systems:
-                policy = Policy(feedback=f"probe:{count}")
+                policy = _probing(count)
                 curves.setdefault(system.name, []).append(self.score(self.run(system, policy), policy))
             for name, scores in self.probing_baselines(count).items():
                 curves.setdefault(name, []).append(scores)
@@ -85,9 +129,13 @@ class Comparison:
         }
         return {name: [point for point in curve if None not in point] for name, curve in points.items()}
 
-    def _repeat_last(self) -> PredictorSystem:
-        return PredictorSystem(REPEAT_LAST, lambda codebook, *_: RepeatLast(codebook), self.model, self.step)
+    def _baseline(self, name: str, make: Callable[[RuleSetup], PlainRule]) -> Baseline:
+        return Baseline(name, make, self.model, self.step)
 
+    def _scores(self, name: str, make: Callable[[RuleSetup], PlainRule], policy: Policy) -> Scores:
+        return self.score(self.run(self._baseline(name, make), policy), policy)
+
+    @cached_property
     def _nearest_position_runs(self) -> list[Run] | None:
         """It learns from the other drives, else the other scored episodes, else the model's supports."""
         if not any(np.isfinite(drive.motion[:, 0]).any() for drive in self.drives):
@@ -105,9 +153,13 @@ class Comparison:
         for fold in range(folds):
             scored = [drive for drive in self.drives if episodes[episode_of(drive)] % folds == fold]
             known = [*self.others, *(d for d in self.drives if episodes[episode_of(d)] % folds != fold)]
-            system = replace(self._repeat_last(), make=_PositionVote(self.model, known))
-            runs |= {id(run.drive): run for run in self.run(system, Policy(feedback="none"), scored)}
+            system = self._baseline(NEAREST_POSITION, _PositionVote(self.model, known))
+            runs |= {id(run.drive): run for run in self.run(system, BLIND, scored)}
         return [runs[id(drive)] for drive in self.drives]
+
+
+def _probing(count: int) -> Policy:
+    return Policy(feedback=f"probe:{count}")
 
 
 @dataclass
@@ -115,7 +167,9 @@ class _PositionVote:
     model: Model
     known: Sequence[Drive]
 
-    def __call__(self, codebook: Codebook, extractor: FeatureExtractor, drive: Drive) -> NearestPosition:
+    def __call__(self, setup: RuleSetup) -> NearestPosition:
+        drive, codebook = setup.drive, setup.codebook
+        extractor = self.model.extractor(drive.site, codebook)
         here = KnownSite(name=drive.site.name, base_station=drive.site.base_station)
         known = [other for other in self.known if here.matches(other.site) is not False and other.powers.size]
         index = self.model.site_index(drive.site, codebook)
@@ -124,11 +178,11 @@ class _PositionVote:
             yaws = [extractor.array_yaw if d.site.array_yaw is None else d.site.array_yaw for d in known]
             yaw_of = np.repeat(np.nan_to_num(np.array(yaws, float)), [len(other) for other in known])
             places = link_place(places, yaw_of, extractor.array_on_vehicle)
-            best = np.concatenate([true_best(other) for other in known])
+            best = np.concatenate([other.true_best for other in known])
         elif index is not None:
             site_map = self.model.site_maps[index]
             places, best = site_map.places, rank_order(codebook)[site_map.codes.argmin(axis=1)]
         else:
             places, best = np.zeros((0, 2)), np.zeros(0, int)
         usable = np.isfinite(places[:, 0]) & (best >= 0)
-        return NearestPosition(places[usable, :2], best[usable], codebook.size, extractor.step)
+        return NearestPosition(setup, places[usable, :2], best[usable], extractor.place)

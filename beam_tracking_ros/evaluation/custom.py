@@ -1,5 +1,6 @@
 """Lets a researcher's own function or torch module run in our replay, closed loop included."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,23 +10,24 @@ import numpy as np
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.drives.corpus import median_step
 from beam_tracking_ros.drives.drives import Drive
-from beam_tracking_ros.evaluation.metrics import true_best, true_losses
-from beam_tracking_ros.evaluation.replay import Sense, codebook_of, motion_and_elapsed
-from beam_tracking_ros.tracking.inputs.features import Arrays, FeatureExtractor
-from beam_tracking_ros.tracking.losses import assumed_loss_table, losses_of
+from beam_tracking_ros.evaluation.baselines import PlainRule, RuleSetup
+from beam_tracking_ros.evaluation.metrics import true_losses
+from beam_tracking_ros.evaluation.radios import Conditions
+from beam_tracking_ros.evaluation.replay import codebook_of
+from beam_tracking_ros.tracking.filter.priors import softmax
+from beam_tracking_ros.tracking.inputs.features import Arrays
+from beam_tracking_ros.tracking.losses import losses_of
 from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.model.model import UNTRAINED, load_model, stack_views
-from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.filter.priors import softmax
-from beam_tracking_ros.tracking.tracker import Tracker, allowed_feedback
+from beam_tracking_ros.tracking.policy import Policy, allowed_feedback
 
-HISTORY = 4  # frames of past powers
+HISTORY = 4  # slots of past powers
 
 
 class Inputs(NamedTuple):
-    """What is known at n frames. float32, with NaN for anything unknown."""
+    """What is known at n slots. float32, with NaN for anything unknown."""
 
-    powers: Any  # (n, history, beams) of the frames before, oldest first: dB relative to each one's strongest
+    powers: Any  # (n, history, beams) of the slots before, oldest first: dB relative to each one's strongest
     position: Any  # (n, 3) m in the site frame
     velocity: Any  # (n, 2) m/s
     views: dict[str, Any]  # those asked for, such as "voxels"; zero where `has_<view>` is zero
@@ -56,7 +58,7 @@ def make_examples(drives: Sequence[Drive], policy: Policy, history: int, views: 
         padded = np.r_[np.full((history, measured.shape[1]), np.nan, np.float32), measured]
         pasts.append(padded[np.arange(len(drive))[:, None] + np.arange(history)])
         ahead = drive.frames_ahead(step)
-        best.append(np.where(ahead >= 0, true_best(drive)[ahead], -1))
+        best.append(np.where(ahead >= 0, drive.true_best[ahead], -1))
         losses.append(np.where(ahead[..., None] >= 0, true_losses(drive)[ahead], np.nan))
     frames = [drive.views(index) for drive in drives for index in range(len(drive))]
     motion = np.concatenate([drive.motion for drive in drives])
@@ -79,37 +81,41 @@ class CustomModel:
         self._shapes = _view_shapes(drives, self.views)
         return median_step(drives)
 
-    def at(self, drive: Drive, policy: Policy, step: float) -> tuple[Sense, Tracker]:
-        codebook = codebook_of(drive, load_model(UNTRAINED))
-        extractor = FeatureExtractor(step, codebook)
-
-        def sense(frames: Sequence[tuple[Drive, int]]) -> Arrays:
-            motion, elapsed = motion_and_elapsed(frames, step)
-            views = stack_views([drive.views(index) for drive, index in frames], self._shapes, self.name)
-            return {"cues": extractor(motion, elapsed, {})["cues"], "motion": motion, **views}
-
-        predictor, table = _Windowed(self, codebook.size), assumed_loss_table(codebook)
-        return sense, Tracker(predictor, table, step, policy, normal_contradictions=1.0)
+    def rule(self, drive: Drive, policy: Policy, conditions: Conditions, step: float) -> PlainRule:
+        setup = RuleSetup(drive, codebook_of(drive, load_model(UNTRAINED)), policy, conditions, step)
+        return _Windowed(setup, self, self._shapes)
 
 
-@dataclass
-class _Windowed:
-    model: CustomModel
-    size: int
+class _Windowed(PlainRule):
+    """Gives a user's predictor the last few slots' reports. One that is still on its way is all NaN."""
 
-    def start(self, count: int) -> np.ndarray:
-        return np.full((count, self.model.history, self.size), np.nan, np.float32)
+    def __init__(self, setup: RuleSetup, model: CustomModel, shapes: dict[str, tuple[int, ...]]) -> None:
+        self._model, self._shapes = model, shapes
+        super().__init__(setup)
 
-    def step(
-        self, memory: np.ndarray, senses: Arrays, measured: np.ndarray, is_label: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        memory = np.concatenate([memory, measured[:, None]], axis=1)[:, 1:]
-        views = {name: array for name, array in senses.items() if name not in ("cues", "motion")}
-        logits = np.asarray(self.model.forecast(_inputs(memory, senses["motion"], views)), np.float32)
-        wanted = (len(memory), HORIZONS, self.size)
-        if logits.shape not in (wanted, (wanted[0], wanted[2])) or not np.isfinite(logits.max(axis=-1)).all():
+    def begin_drive(self) -> None:
+        super().begin_drive()
+        length = self._model.history + self.conditions.lag + 1
+        self._stamps = deque([0] * length, maxlen=length)
+        self._powers = np.full((length, self.codebook.size), np.nan, np.float32)
+
+    def hear(self, stamp: int, readings: np.ndarray, is_label: bool) -> None:
+        if stamp in self._stamps:
+            self._powers[self._stamps.index(stamp)] = readings
+
+    def probabilities(self, stamp: int) -> np.ndarray:
+        """Under latency it forecasts from an earlier slot, whose later horizons then stand for this one."""
+        model, size = self._model, self.codebook.size
+        self._stamps.append(stamp)
+        self._powers = np.r_[self._powers[1:], np.full((1, size), np.nan, np.float32)]
+        views = stack_views([self.observation.views if self.observation else {}], self._shapes, model.name)
+        motion = self.motion_at(self._stamps[model.history])
+        inputs = _inputs(self._powers[None, : model.history], motion, views)
+        logits, wanted = np.asarray(model.forecast(inputs), np.float32), (1, HORIZONS, size)
+        if logits.shape not in (wanted, (1, size)) or not np.isfinite(logits.max(axis=-1)).all():
             raise InputError(
-                f"{self.model.name} gave logits of shape {logits.shape}: they must be {wanted} or "
+                f"{model.name} gave logits of shape {logits.shape}: they must be {wanted} or "
                 f"{wanted[::2]}, without NaN (unknown inputs are NaN: replace them first)"
             )
-        return softmax(np.broadcast_to(logits.reshape(len(memory), -1, self.size), wanted)), memory
+        horizons = logits.reshape(-1, size)
+        return softmax(horizons[np.minimum(np.arange(HORIZONS) + self.conditions.lag, len(horizons) - 1)])

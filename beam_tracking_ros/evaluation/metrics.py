@@ -1,5 +1,6 @@
-"""Scores runs against the recorded sweeps. Loss is 10 log10(best power / chosen power), in dB."""
+"""Scores runs against the drives' sweeps. Loss is 10 log10(best power / chosen power), in dB."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from beam_tracking_ros.common.settings import Settings
+from beam_tracking_ros.drives.corpus import median_step
 from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.drives.splits import episode_of
 from beam_tracking_ros.evaluation.replay import Run
@@ -19,7 +21,7 @@ from beam_tracking_ros.tracking.policy import Policy
 GOOD_LOSS, OUTAGE_LOSS = 1.0, 3.0  # dB
 DBA_REACH = 5  # beams
 RESAMPLES = 1000
-_SCORED = ("beams", "served", "probes", "opening", "covered", "confidence", "doubted", "blocked")  # of a Run
+_SCORED = ("beams", "served", "probes", "in_hand", "covered", "confidence", "mismatch", "blocked")  # of a Run
 
 Scores = dict[str, Any]
 
@@ -32,23 +34,24 @@ class Airtime(Settings):
 
 
 def true_losses(drive: Drive) -> np.ndarray:
-    """(frames, beams) dB; NaN rows where there is no sweep. A hole in a sweep counts as its weakest beam."""
-    losses = losses_of(drive.powers)
+    """(slots, beams) dB; NaN rows where there is no sweep. A hole in a sweep counts as its weakest beam."""
+    losses = losses_of(drive.truth)
     losses = np.where(np.isnan(losses), np.fmax.reduce(losses, axis=1, keepdims=True), losses)
     return np.where(drive.swept[:, None], losses, np.nan)
 
 
-def true_best(drive: Drive) -> np.ndarray:
-    """(frames,) -1 where only a few probes were recorded, since the best may not be among them."""
-    return np.where(drive.swept | drive.bare_labels, drive.best, -1)
-
-
 def is_scorable(drive: Drive) -> bool:
-    return bool(drive.powers.size and (true_best(drive) >= 0).any())
+    return bool(drive.powers.size and (drive.true_best >= 0).any())
 
 
 def served_losses(run: Run) -> np.ndarray:
+    """(slots,) dB of the beam in use, whether or not the slot counts."""
     return true_losses(run.drive)[np.arange(len(run.drive)), run.served]
+
+
+def counted_slots(runs: Sequence[Run], policy: Policy) -> np.ndarray:
+    """Whose loss counts, over all the runs' slots."""
+    return np.concatenate([run.in_hand for run in runs]) | (policy.mode == "none")
 
 
 def mean(values: np.ndarray) -> float | None:
@@ -57,7 +60,7 @@ def mean(values: np.ndarray) -> float | None:
 
 
 def interval(values: np.ndarray, episodes: np.ndarray) -> list[float] | None:
-    """The mean's 95% bootstrap interval. Whole episodes are drawn, as their frames are not independent."""
+    """The mean's 95% bootstrap interval. Whole episodes are drawn, as their slots are not independent."""
     known = np.isfinite(values)
     _, groups = np.unique(episodes[known], return_inverse=True)
     sums, counts = np.bincount(groups, values[known]), np.bincount(groups)
@@ -74,82 +77,99 @@ class Scorer:
     """Holds the truth of some drives, to score any number of runs on them."""
 
     def __init__(self, drives: Sequence[Drive], codebook: Codebook, step: float, airtime: Airtime) -> None:
-        self._codebook, self._step, self._airtime = codebook, step, airtime
+        self._codebook, self._period, self._airtime = codebook, median_step(drives), airtime
         lengths = [len(drive) for drive in drives]
         starts = np.cumsum(lengths) - lengths
         numbers = {key: number for number, key in enumerate(dict.fromkeys(map(episode_of, drives)))}
         self._episodes = np.repeat([numbers[episode_of(drive)] for drive in drives], lengths)
         self._first = np.isin(np.arange(sum(lengths)), starts)
         self._losses = np.concatenate([true_losses(drive) for drive in drives])
-        self._best = np.concatenate([true_best(drive) for drive in drives])
+        self._best = np.concatenate([drive.true_best for drive in drives])
         ahead = (drive.frames_ahead(step) for drive in drives)
         self._ahead = np.concatenate(
             [np.where(a >= 0, a + s, -1) for a, s in zip(ahead, starts, strict=True)]
         )
 
-    def __call__(self, runs: Sequence[Run], policy: Policy, first_frames: bool | None = None) -> Scores:
-        """`runs` follow the drives' order. A drive's first frame counts only without feedback."""
-        joined = {name: np.concatenate([getattr(run, name) for run in runs]) for name in _SCORED}
-        counted = ~self._first | (policy.mode == "none" if first_frames is None else first_frames)
-        horizons = [self._horizon(horizon, joined, counted) for horizon in range(HORIZONS)]
-        return {
-            "feedback": policy.feedback,
-            "horizons": horizons,
-            "link": self._link(joined, counted, policy),
-        }
+    def __call__(self, runs: Sequence[Run], policy: Policy, counted: np.ndarray | None = None) -> Scores:
+        """`runs` follow the drives' order. `counted` marks the slots whose loss counts.
 
-    def _horizon(self, horizon: int, joined: dict[str, np.ndarray], counted: np.ndarray) -> Scores:
+        By default those are the slots that have a report in hand, and all of them without feedback.
+        """
+        joined = {name: np.concatenate([getattr(run, name) for run in runs]) for name in _SCORED}
+        counted = counted_slots(runs, policy) if counted is None else counted
+        informed = counted
+        if policy.probing:  # an instant opening sweep settles its own slot's beam, but not its forecast
+            informed = counted & ~self._first
+        horizons = [
+            self._horizon(horizon, joined, informed, counted if policy.probing and not horizon else None)
+            for horizon in range(HORIZONS)
+        ]
+        unused = sum((run.unused_reports for run in runs), Counter[str]())
+        link = self._link(joined, informed, counted, policy) | {"unused_reports": dict(unused)}
+        return {"feedback": policy.feedback, "horizons": horizons, "link": link}
+
+    def _horizon(
+        self, horizon: int, joined: dict[str, np.ndarray], informed: np.ndarray, served: np.ndarray | None
+    ) -> Scores:
+        """The loss is that of the forecast's first beam, or of the beam in use in the `served` slots."""
         ahead = self._ahead[:, horizon]
-        rows = np.flatnonzero(counted & (ahead >= 0) & (self._best[ahead] >= 0))
-        targets, beams = ahead[rows], joined["beams"][rows, horizon]
-        chosen = joined["served"][rows] if horizon == 0 else beams[:, 0]
-        losses, best = self._losses[targets, chosen], self._best[targets]
+        known = (ahead >= 0) & (self._best[ahead] >= 0)
+        rows, chosen_in = (
+            np.flatnonzero(known & each) for each in (informed, informed if served is None else served)
+        )
+        chosen = joined["beams"][:, horizon, 0] if served is None else joined["served"]
+        losses = self._losses[ahead[chosen_in], chosen[chosen_in]]
+        beams, best = joined["beams"][rows, horizon], self._best[ahead[rows]]
         hits = np.cumsum(beams == best[:, None], axis=1).astype(float)
         ranks = self._codebook.ranks
         apart = np.abs(self._codebook.rank_difference(ranks[beams[:, :3]], ranks[best][:, None]))
         misses = np.minimum.accumulate(np.minimum(apart / DBA_REACH, 1), axis=1)
         return {
             "horizon": horizon,
-            "frames": len(rows),
+            "frames": len(losses),
             "loss_db": mean(losses),
-            "loss_db_interval": interval(losses, self._episodes[rows]),
+            "loss_db_interval": interval(losses, self._episodes[chosen_in]),
             "top_k": [mean(hits[:, min(k, hits.shape[1] - 1)]) for k in range(TOP_BEAMS)],
             "top_1_interval": interval(hits[:, 0], self._episodes[rows]),
             "dba": mean(1 - misses.mean(axis=1)),
         }
 
-    def _link(self, joined: dict[str, np.ndarray], counted: np.ndarray, policy: Policy) -> Scores:
+    def _link(
+        self, joined: dict[str, np.ndarray], informed: np.ndarray, counted: np.ndarray, policy: Policy
+    ) -> Scores:
         """How the served beams did, and at what cost."""
         served = joined["served"]
         losses = np.where(counted, self._losses[np.arange(len(served)), served], np.nan)
-        known, labelled = np.isfinite(losses), counted & (self._best >= 0)
+        known, labelled = np.isfinite(losses), informed & (self._best >= 0)
         probes = joined["probes"] if policy.mode != "best" else np.full(len(served), self._codebook.size)
-        opening = joined["opening"] & policy.probing
+        opening = self._first & policy.probing
+        held = counted & np.roll(counted, 1) & ~self._first  # this slot and the one before both count
         snr = 10 ** (self._airtime.snr / 10)
-        free = np.clip(1 - probes * self._airtime.probe_seconds / self._step, 0, 1)
+        free = np.clip(1 - probes * self._airtime.probe_seconds / self._period, 0, 1)
         right = (joined["beams"][:, 0, 0] == self._best)[labelled]
         bins = np.minimum(joined["confidence"][labelled] * 10, 9).astype(int)
         gaps = np.abs(np.bincount(bins, right - joined["confidence"][labelled].astype(float)))
         return {
-            "served_top_1": mean((served == self._best)[labelled] * 1.0),
+            "loss_db": mean(losses),
+            "served_top_1": mean((served == self._best)[counted & (self._best >= 0)] * 1.0),
             "within_1_db": mean((losses[known] <= GOOD_LOSS) * 1.0),
             "outage": mean((losses[known] > OUTAGE_LOSS) * 1.0),
-            "probes_per_frame": mean(probes[~self._first & ~opening] * 1.0),
+            "probes_per_frame": mean(probes[~self._first] * 1.0),
             "opening_probes_per_drive": float(probes[opening].sum() / self._first.sum()),
-            "switches_per_frame": mean((served != np.roll(served, 1))[~self._first] * 1.0),
+            "switches_per_frame": mean((served != np.roll(served, 1))[held] * 1.0),
             "recovery_seconds": self._recovery(losses),
             "candidate_coverage": mean(joined["covered"][labelled] * 1.0),
             "calibration_error": float(gaps.sum() / len(right)) if len(right) else None,
             "throughput": mean(free * np.log2(1 + snr * 10 ** (-losses / 10)) / np.log2(1 + snr)),
-            "mismatch_share": mean(joined["doubted"] * 1.0),
+            "mismatch_share": mean(joined["mismatch"] * 1.0),
             "blocked_share": mean(joined["blocked"] * 1.0),
         }
 
     def _recovery(self, losses: np.ndarray) -> float | None:
         """Mean time from the start of an outage until the link is within 1 dB again, or the drive ends."""
-        frames = np.arange(len(losses))
-        last_good = np.maximum.accumulate(np.where((losses <= GOOD_LOSS) | self._first, frames, 0))
-        last_outage = np.maximum.accumulate(np.where(losses > OUTAGE_LOSS, frames, -1))
+        slots = np.arange(len(losses))
+        last_good = np.maximum.accumulate(np.where((losses <= GOOD_LOSS) | self._first, slots, 0))
+        last_outage = np.maximum.accumulate(np.where(losses > OUTAGE_LOSS, slots, -1))
         down = last_outage > last_good
         outages = (down & ~np.roll(down, 1)).sum()
-        return float(down.sum() / outages * self._step) if outages else None
+        return float(down.sum() / outages * self._period) if outages else None

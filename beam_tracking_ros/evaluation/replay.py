@@ -1,71 +1,74 @@
-"""Plays recorded drives to a tracker, answering its probes from the recorded sweeps."""
+"""The closed loop: plays recorded drives to a rule, and answers its probes from the recorded sweeps."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter, deque
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from pydantic import Field
 
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.common.settings import Settings
 from beam_tracking_ros.drives.corpus import median_step
 from beam_tracking_ros.drives.drives import Drive, read_drives
+from beam_tracking_ros.evaluation.radios import Conditions, slot_readings
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.sensing.readings import SECOND
+from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.inputs.features import Arrays
-from beam_tracking_ros.tracking.link import KEPT_FRAMES, TOP_BEAMS, top_beams
-from beam_tracking_ros.tracking.losses import best_of
+from beam_tracking_ros.tracking.forecast import TOP_BEAMS, Forecast
+from beam_tracking_ros.tracking.inputs.observation import Observation
+from beam_tracking_ros.tracking.link import Link
 from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.model.model import Model
+from beam_tracking_ros.tracking.monitor import LinkStatus, State
 from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.tracker import State, Step, Tracker
 
-BATCH_DRIVES = 256
-BATCH_FRAMES = 256  # sensed at once
 CANDIDATE_SHARE = 0.9
 
 
-class Impairments(Settings):
-    probe_noise: float = Field(0.0, ge=0, description="dB, standard deviation added to each measurement")
-    probe_delay: int = Field(0, ge=0, le=KEPT_FRAMES - 2, description="frames by which reports come late")
-    latency: float = Field(0.0, ge=0, le=60, description="s from a frame's stamp to its forecast's delivery")
+class Rule(Protocol):
+    """What chooses beams and probes at one site: a `Link`, a baseline or a user's predictor."""
 
+    def begin_drive(self) -> None: ...
 
-Sense = Callable[[Sequence[tuple[Drive, int]]], Arrays]  # the senses of some (drive, frame) pairs
+    def observe(self, observation: Observation) -> None: ...
+
+    def report(self, report: Report) -> None: ...
+
+    def decide(self, stamp: int) -> Forecast:
+        """Begin a slot. The same stamp again revises its beam with the report that has come since."""
+
+    def status(self, stamp: int) -> LinkStatus: ...
 
 
 class System(Protocol):
-    """Something to evaluate: a model, a baseline or a user's predictor."""
+    """Something to evaluate. It makes a rule for each site."""
 
     name: str
+
+    @property
+    def views(self) -> Collection[str]:
+        """Those that it takes of a frame."""
 
     def step(self, drives: Sequence[Drive]) -> float:
         """s between its horizons."""
 
-    def at(self, drive: Drive, policy: Policy, step: float) -> tuple[Sense, Tracker]:
-        """It, set up for this drive's site."""
+    def rule(self, drive: Drive, policy: Policy, conditions: Conditions, step: float) -> Rule:
+        """A new one, for this drive's site."""
 
 
 class ModelSystem:
     def __init__(self, model: Model) -> None:
-        self.model, self.name = model, model.name
+        self.model, self.name, self.views = model, model.name, model.card.views
 
     def step(self, drives: Sequence[Drive]) -> float:
         return self.model.card.step if self.model.trained else median_step(drives)
 
-    def at(self, drive: Drive, policy: Policy, step: float) -> tuple[Sense, Tracker]:
-        codebook = codebook_of(drive, self.model)
-        extractor = self.model.extractor(drive.site, codebook, step)
-
-        def sense(frames: Sequence[tuple[Drive, int]]) -> Arrays:
-            views = self.model.stack_views([drive.views(index) for drive, index in frames])
-            return extractor(*motion_and_elapsed(frames, step), views)
-
-        return sense, self.model.tracker(drive.site, codebook, policy, step)
+    def rule(self, drive: Drive, policy: Policy, conditions: Conditions, step: float) -> Link:
+        link = Link(self.model, policy)
+        link.site = drive.site.model_copy(update={"codebook": codebook_of(drive, self.model)})
+        return link
 
 
 def codebook_of(drive: Drive, model: Model) -> Codebook:
@@ -81,7 +84,7 @@ def codebook_of(drive: Drive, model: Model) -> Codebook:
 def read_for(
     model: Model, drives: Sequence[Drive], overrides: Site, topics: dict[str, str] | None = None
 ) -> list[Drive]:
-    """The same frames, as fusion would prepare them for another model, with its own site and views."""
+    """The same slots, as fusion would prepare them for another model, with its own site and views."""
     numbers: dict[Path, set[int]] = {}
     for drive in drives:
         numbers.setdefault(drive.bag, set()).add(drive.number)
@@ -91,9 +94,9 @@ def read_for(
             read.setdefault((bag, whole.number), []).append(whole)
 
     def again(drive: Drive) -> Drive:
-        frames, candidates = slice(drive.first, drive.first + len(drive)), read[drive.bag, drive.number]
-        whole = next(each for each in candidates if np.array_equal(each.stamps[frames], drive.stamps))
-        return whole.block(frames, drive.episode)
+        slots, candidates = slice(drive.first, drive.first + len(drive)), read[drive.bag, drive.number]
+        whole = next(each for each in candidates if np.array_equal(each.stamps[slots], drive.stamps))
+        return whole.block(slots, drive.episode)
 
     return [again(drive) for drive in drives]
 
@@ -104,139 +107,125 @@ def _read_some(
     return read_drives(bag, model.card.views, overrides, model.card.site, topics, lambda n, _: n in numbers)
 
 
-def motion_and_elapsed(frames: Sequence[tuple[Drive, int]], step: float) -> tuple[np.ndarray, np.ndarray]:
-    elapsed = [(drive.stamps[i] - drive.stamps[i - 1]) / SECOND if i else step for drive, i in frames]
-    return np.array([drive.motion[index] for drive, index in frames]), np.array(elapsed)
+class PlayedSlot(NamedTuple):
+    forecast: Forecast  # the decision that began the slot
+    served: int  # the beam in use
+    readings: np.ndarray  # (beams,) dB that the radio measured; NaN for the other beams
+    reports: int  # how many the rule has had in this drive, up to the choice of `served`
+    status: LinkStatus
+
+
+def play(
+    system: System, drives: Sequence[Drive], policy: Policy, conditions: Conditions | None = None
+) -> Iterator[PlayedSlot]:
+    """Every slot of every drive, in order. A site's drives share one rule, so it learns as it would live."""
+    conditions, step = conditions or Conditions(), system.step(drives)
+    rules: dict[str, tuple[Rule, Site]] = {}
+    for drive in drives:
+        key = drive.site.model_dump_json(exclude={"episode", "note"})
+        if key not in rules:
+            rule = system.rule(drive, policy, conditions, step)
+            # Without feedback no report would tell the rule how many beams there are.
+            site = drive.site.model_copy(update={"codebook": drive.codebook} if drive.powers.size else {})
+            rules[key] = rule, site
+        rule, site = rules[key]
+        yield from _play_drive(rule, replace(drive, site=site), system.views, policy, conditions)
+
+
+def _play_drive(
+    rule: Rule, drive: Drive, views: Collection[str], policy: Policy, conditions: Conditions
+) -> Iterator[PlayedSlot]:
+    radio, lag = conditions.radio, conditions.lag
+    frames, reports = drive.observations(views), 0
+    on_the_way: deque[tuple[int, Report]] = deque()  # each with the first slot that may use it
+    # A slot in which nothing was recorded is no turn of the radio.
+    turns = (drive.measured_count > 0) & (policy.mode != "none")
+    rule.begin_drive()
+    for slot, stamp in enumerate(drive.stamps.tolist()):
+        if slot >= lag and drive.new_frame[slot - lag]:
+            rule.observe(next(frames))
+        while on_the_way and on_the_way[0][0] <= slot:
+            rule.report(on_the_way.popleft()[1])
+            reports += 1
+
+        forecast = rule.decide(stamp)
+        served, readings = forecast.beam, np.full(len(forecast.probes), np.nan, np.float32)
+        asked = forecast.probes if policy.probing else np.ones_like(forecast.probes)
+        if turns[slot]:
+            readings = slot_readings(radio, drive.powers[slot], asked, drive.number, drive.first + slot)
+            instant = policy.probing and not radio.delay and bool(np.isfinite(readings).any())
+            if instant and not lag:
+                rule.report(Report(stamp, readings))
+                served, reports = rule.decide(stamp).beam, reports + 1
+            else:
+                on_the_way.append((slot + conditions.wait, Report(stamp, readings)))
+            if instant and (lag or not radio.noise):  # the radio itself keeps the strongest
+                served = int(np.nanargmax(readings))
+        yield PlayedSlot(forecast, served, readings, reports, rule.status(stamp))
 
 
 @dataclass
 class Run:
-    """What a tracker did on one drive. Every array has the frames first."""
+    """What a rule did on one drive. Every array has the slots first."""
 
     drive: Drive
-    beams: np.ndarray  # (frames, horizons, up to 10), best first
+    beams: np.ndarray  # (slots, horizons, up to 10), best first
     confidence: np.ndarray  # the best forecast's probability at horizon 0
     covered: np.ndarray  # the fewest beams that hold 90% of the probability include the best beam
     probes: np.ndarray  # how many were asked for
-    opening: np.ndarray  # they were the opening sweep
     served: np.ndarray
-    blocked: np.ndarray  # after this frame's own measurements
-    doubted: np.ndarray
-    chances: np.ndarray  # (frames, horizons, beams); like `measured`, empty unless kept
-    measured: np.ndarray  # (frames, beams)
+    in_hand: np.ndarray  # a report had arrived when the served beam was chosen
+    blocked: np.ndarray
+    mismatch: np.ndarray
+    probabilities: np.ndarray  # (slots, horizons, beams); like `measured`, empty unless kept
+    measured: np.ndarray  # (slots, beams)
+    unused_reports: Counter[str]  # by reason
+
+    @classmethod
+    def blank(cls, drive: Drive, size: int, keep: bool) -> "Run":
+        count = len(drive)
+        return cls(
+            drive,
+            beams=np.zeros((count, HORIZONS, min(TOP_BEAMS, size)), np.int16),
+            confidence=np.zeros(count, np.float32),
+            **{name: np.zeros(count, int) for name in ("probes", "served")},
+            **{name: np.zeros(count, bool) for name in ("covered", "in_hand", "blocked", "mismatch")},
+            probabilities=np.zeros((count, HORIZONS, size * keep), np.float32),
+            measured=np.zeros((count, size * keep), np.float32),
+            unused_reports=Counter(),
+        )
+
+    def note(self, slot: int, played: PlayedSlot) -> None:
+        forecast, now = played.forecast, played.forecast.probabilities[:1]
+        self.beams[slot], self.confidence[slot] = forecast.beams, now.max()
+        self.covered[slot] = holds_best(now, self.drive.true_best[slot : slot + 1])[0]
+        self.probes[slot], self.served[slot] = forecast.probes.sum(), played.served
+        self.in_hand[slot], self.mismatch[slot] = played.reports > 0, played.status.mismatch
+        self.blocked[slot] = played.status.state is State.BLOCKED
+        if self.measured.size:
+            self.probabilities[slot], self.measured[slot] = forecast.probabilities, played.readings
 
 
 def replay(
     system: System,
     drives: Sequence[Drive],
     policy: Policy,
-    impairments: Impairments | None = None,
+    conditions: Conditions | None = None,
     keep: bool = False,
 ) -> list[Run]:
     """One run for each drive, in order. With `keep`, runs hold whole forecasts and measurements."""
-    step, random = system.step(drives), np.random.default_rng(0)
-    by_site: dict[str, list[Drive]] = {}
+    slots, runs = play(system, drives, policy, conditions), []
     for drive in drives:
-        by_site.setdefault(drive.site.model_dump_json(exclude={"episode", "note"}), []).append(drive)
-    runs = {}
-    for group in by_site.values():
-        sense, tracker = system.at(group[0], policy, step)
-        group.sort(key=len, reverse=True)  # the drives still going are then always the first ones
-        for start in range(0, len(group), BATCH_DRIVES):
-            batch = group[start : start + BATCH_DRIVES]
-            for run in _replay_batch(batch, sense, tracker, impairments or Impairments(), random, keep):
-                runs[id(run.drive)] = run
-    return [runs[id(drive)] for drive in drives]
+        first = last = next(slots)
+        runs.append(run := Run.blank(drive, len(first.readings), keep))
+        run.note(0, first)
+        for slot, last in enumerate(islice(slots, len(drive) - 1), 1):
+            run.note(slot, last)
+        run.unused_reports = last.status.unused_reports - first.status.unused_reports
+    return runs
 
 
-def _senses_by_frame(drives: Sequence[Drive], sense: Sense) -> Iterator[Arrays]:
-    lengths = np.array([len(drive) for drive in drives])
-    first = 0
-    while first < lengths[0]:
-        indices = range(first, min(first + max(BATCH_FRAMES // int((lengths > first).sum()), 1), lengths[0]))
-        counts = [int((lengths > index).sum()) for index in indices]
-        frames = [(d, index) for index, count in zip(indices, counts, strict=True) for d in drives[:count]]
-        senses = sense(frames)
-        for end, count in zip(np.cumsum(counts), counts, strict=True):
-            yield {name: array[end - count : end] for name, array in senses.items()}
-        first = indices.stop
-
-
-def _replay_batch(
-    drives: Sequence[Drive],
-    sense: Sense,
-    tracker: Tracker,
-    impairments: Impairments,
-    random: np.random.Generator,
-    keep: bool,
-) -> Iterator[Run]:
-    size = len(tracker.loss_table)
-    lengths = np.array([len(drive) for drive in drives])
-    starts, total = np.cumsum(lengths) - lengths, int(lengths.sum())
-    powers = np.concatenate(
-        [d.powers if d.powers.size else np.full((len(d), size), np.nan, "f4") for d in drives]
-    )
-    best = best_of(powers)
-    out: Arrays = {
-        "beams": np.zeros((total, HORIZONS, min(TOP_BEAMS, size)), np.int16),
-        "confidence": np.zeros(total, np.float32),
-        **{name: np.zeros(total, int) for name in ("probes", "served")},
-        **{name: np.zeros(total, bool) for name in ("covered", "opening", "blocked", "doubted")},
-        "chances": np.zeros((total, HORIZONS, size * keep), np.float32),
-        "measured": np.zeros((total, size * keep), np.float32),
-    }
-    # At delivery, a forecast made `lag` frames ago is the newest, and its horizon `lag` is the present.
-    lag = int(np.ceil(impairments.latency / tracker.step_seconds - 0.5))
-    delivered: deque[Step] = deque(maxlen=lag + 1)
-    unsettled: deque[tuple[Arrays, np.ndarray]] = deque()  # frames whose previous report is still on its way
-    settled, reported = tracker.start(len(drives)), np.full((len(drives), size), np.nan, np.float32)
-    for index, senses in enumerate(_senses_by_frame(drives, sense)):
-        count = len(senses["cues"])
-        rows = starts[:count] + index
-        unsettled.append((senses, reported))
-        state = settled.first(count)
-        if len(unsettled) > impairments.probe_delay:
-            step = _step(tracker, state, *unsettled.popleft())
-            state = settled = step.state
-        for waiting, _ in unsettled:
-            step = _step(tracker, state, waiting, np.full_like(reported, np.nan))
-            state = step.state
-        delivered.append(step)
-        step, stale = delivered[0], len(delivered) - 1
-        chances = step.probabilities[:count]
-        if stale:
-            chances = chances[:, np.minimum(np.arange(HORIZONS) + stale, HORIZONS - 1)]
-        probes = step.probes[:count]
-        reported = powers[rows]
-        if impairments.probe_noise:
-            reported = reported + random.normal(0, impairments.probe_noise, reported.shape).astype(np.float32)
-        if tracker.policy.probing:
-            reported = np.where(probes, reported, np.float32("nan"))
-
-        beams, now = top_beams(chances), chances[:, 0]
-        strongest = best_of(reported) if tracker.policy.probing else np.full(count, -1)
-        out["beams"][rows], out["confidence"][rows] = beams, now.max(axis=1)
-        out["served"][rows] = np.where(strongest >= 0, strongest, beams[:, 0, 0])
-        out["covered"][rows] = holds_best(now, best[rows])
-        healths, blocked = step.state.healths[:count], [health.blocked for health in state.healths]
-        out["probes"][rows] = probes.sum(axis=1)
-        out["opening"][rows] = [not health.answered for health in healths]
-        out["doubted"][rows] = [health.doubted for health in healths]
-        out["blocked"][rows] = blocked  # until the next step has seen this frame's report
-        if index:
-            out["blocked"][rows - 1] = blocked
-        if keep:
-            out["chances"][rows], out["measured"][rows] = chances, reported
-    for drive, start in zip(drives, starts, strict=True):
-        yield Run(drive, **{name: array[start : start + len(drive)] for name, array in out.items()})
-
-
-def _step(tracker: Tracker, state: State, senses: Arrays, reported: np.ndarray) -> Step:
-    count = len(state.memory)
-    return tracker.step(state, {name: array[:count] for name, array in senses.items()}, reported[:count])
-
-
-def holds_best(chances: np.ndarray, best: np.ndarray) -> np.ndarray:
-    """(n,) whether the fewest beams that add up to 90% of `chances` (n, beams) include the best."""
-    likelier = chances > chances[np.arange(len(best)), best][:, None]
-    return (chances * likelier).sum(axis=1) < CANDIDATE_SHARE
+def holds_best(probabilities: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """(n,) whether the fewest beams that add up to 90% of `probabilities` (n, beams) include the best."""
+    likelier = probabilities > probabilities[np.arange(len(best)), best][:, None]
+    return (probabilities * likelier).sum(axis=1) < CANDIDATE_SHARE

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.drives.splits import episode_of, in_parts, unlearnt
 from beam_tracking_ros.evaluation.metrics import Airtime, Scorer, is_scorable
@@ -81,10 +83,16 @@ def compare(
 
 
 def _score(model: Model, drives: list[Drive], policy: Policy) -> dict[str, Any]:
-    scorer = Scorer(drives, codebook_of(drives[0], model), model.card.step, Airtime())
-    # First frames count too: a vehicle that seldom sweeps records little else.
-    scores = scorer(replay(ModelSystem(model), drives, policy), policy, first_frames=True)["horizons"][0]
-    return {"frames": scores["frames"], "loss_db": scores["loss_db"], "miss_rate": 1 - scores["top_k"][0]}
+    system = ModelSystem(model)
+    scorer = Scorer(drives, codebook_of(drives[0], model), system.step(drives), Airtime())
+    # First slots count too: a vehicle that seldom sweeps records little else.
+    scores = scorer(replay(system, drives, policy), policy, np.ones(sum(map(len, drives)), bool))
+    link = scores["link"]
+    return {
+        "frames": scores["horizons"][0]["frames"],
+        "loss_db": link["loss_db"],
+        "miss_rate": 1 - link["served_top_1"],
+    }
 
 
 def _by_site(drives: Sequence[Drive]) -> dict[str, list[Drive]]:

@@ -24,6 +24,7 @@ def predict(
     out: Annotated[Path, typer.Option(help="The CSV to write.")],
     model: options.Model = DEFAULT_MODEL,
     feedback: options.Feedback = "best",
+    radio: options.Radio = "ideal",
     horizons: Annotated[
         int | None, typer.Option(help="How many horizons to write, from 0 on. Default: all.")
     ] = None,
@@ -35,7 +36,7 @@ def predict(
     topic: options.Topics = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write each frame's forecast to a CSV."""
+    """Write each slot's forecast to a CSV."""
     from beam_tracking_ros import api
 
     policy = _settings(
@@ -46,6 +47,7 @@ def predict(
         model,
         policy,
         out,
+        radio=radio,
         horizons=horizons,
         overwrite=overwrite,
         drives=drives,
@@ -63,6 +65,13 @@ def evaluate(
         list[str] | None, typer.Option(help=f"{options.MODEL_HELP} Repeat it to compare.")
     ] = None,
     feedback: options.Feedback = "best",
+    radio: Annotated[
+        list[str] | None,
+        typer.Option(
+            help=f"{options.RADIO_HELP} Repeat it to compare. "
+            "Default: ideal, beside the delay that the bag shows or else typical."
+        ),
+    ] = None,
     json_file: Annotated[Path | None, typer.Option("--json", help="Write all figures here.")] = None,
     report: Annotated[Path | None, typer.Option(help="Write a self-contained HTML page here.")] = None,
     plot: Annotated[
@@ -71,7 +80,7 @@ def evaluate(
     tolerated_loss: options.ToleratedLoss = None,
     probe_budget: options.ProbeBudget = None,
     probe_noise: Annotated[float | None, typer.Option(help="dB of noise added to each measurement.")] = None,
-    probe_delay: Annotated[int | None, typer.Option(help="Frames by which reports come late.")] = None,
+    probe_delay: Annotated[int | None, typer.Option(help="Slots by which reports come late.")] = None,
     latency: Annotated[
         float | None,
         typer.Option(help="Score at delivery: s of sensor and compute delay after a frame's stamp."),
@@ -103,6 +112,7 @@ def evaluate(
         bags,
         model or DEFAULT_MODEL,
         policy,
+        radio=radio,
         drives=drives,
         fold=fold,
         site=params,
