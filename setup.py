@@ -65,7 +65,7 @@ setup(
         "pydantic>=2.5",
         "typer>=0.15.4",
         "rich>=13",
-        "pymap3d>=3",
+        "pymap3d>=3.0.1",  # before it, importing it makes every NumPy warning an error
         "matplotlib>=3.5",
         "PyYAML>=5.4",
         "pykdtree>=1.3.10",
