@@ -93,6 +93,11 @@ class Site(Settings):
     def _without_padding(self, place: Vector | None) -> tuple[float, ...] | None:
         return place[:2] if place and self.airborne is False and not place[2] else place
 
+    @field_validator("codebook")
+    @classmethod
+    def _signed_angles(cls, codebook: Codebook | None) -> Codebook | None:
+        return codebook and codebook.turned_like()
+
     @field_validator("mounts")
     @classmethod
     def _without_slashes(cls, mounts: dict[str, Mount] | None) -> dict[str, Mount] | None:

@@ -73,3 +73,12 @@ def test_shipped_models_are_small_simulated_and_nowhere_on_earth(name):
     card = api.load_model(name).card
     assert card.training["simulated"]
     assert [site.base_station for site in (card.site, *card.sites)] == [None] * (1 + len(card.sites))
+
+
+def test_a_model_keeps_the_order_in_which_it_learnt_angles_from_0_to_360():
+    typed = Codebook(kind="listed", beams=4, angles=(5.8, 6.1, 0.2, 0.5))
+    site = street_site(codebook=typed)
+    assert api.load_model("none").codebook_at(site).ranks.tolist() == [0, 1, 2, 3]
+    older = api.load_model("none")
+    older.card = older.card.model_copy(update={"codebook": typed})
+    assert older.codebook_at(site).ranks.tolist() == [2, 3, 0, 1]

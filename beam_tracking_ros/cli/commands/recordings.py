@@ -67,7 +67,7 @@ def convert(
 @app.command()
 def inspect(
     path: Annotated[
-        str, typer.Argument(metavar="BAG|SCAN|MODEL", help="A bag, a PCD or PLY scan, or a model.")
+        str, typer.Argument(metavar="BAG|SCAN|MODEL", help="A bag, a PCD or PLY scan, .p2m paths or a model.")
     ],
     as_json: options.Json = False,
     topic: options.Topics = None,

@@ -65,7 +65,7 @@ class Model:
     def codebook_at(self, site: Site, report_size: int | None = None) -> Codebook | None:
         """The site's codebook, else the model's, else one of the report's size. Their sizes must agree."""
         own = self.card.codebook
-        codebook = site.codebook or own
+        codebook = site.codebook.turned_like(own) if site.codebook else own
         if codebook is None and report_size is not None:
             if report_size < 2:
                 raise InputError("radio/powers needs one value for each beam, NaN where not measured")
