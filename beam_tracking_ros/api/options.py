@@ -5,7 +5,7 @@ from pathlib import Path
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.settings import validated
-from beam_tracking_ros.nodes.process.graph import files_named
+from beam_tracking_ros.nodes.fusion.recording import files_named
 from beam_tracking_ros.nodes.ros.parameters import parameters_from
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.model.model import SHIPPED, Model, load_model

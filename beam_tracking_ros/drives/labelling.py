@@ -6,8 +6,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from beam_tracking_ros.sensing.readings import Report
-from beam_tracking_ros.tracking.reports import MAX_REPORTS
-from beam_tracking_ros.tracking.reports import merged_powers, nearest_frame
+from beam_tracking_ros.tracking.reports import MAX_REPORTS, merged_powers, nearest_frame
 
 F = TypeVar("F")
 

@@ -70,6 +70,10 @@ class Fusion:
     def clock_corrections(self) -> dict[str, float]:
         return self._clocks.corrections
 
+    @property
+    def delays(self) -> dict[str, float]:
+        return self._clocks.delays
+
     def set_fallback(self, fallback: Site) -> None:
         self._fallback = fallback
         self._merge_site()

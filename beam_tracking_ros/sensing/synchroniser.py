@@ -74,6 +74,7 @@ class Synchroniser:
         self._open: tuple[int, str] | None = None  # the stamp and anchor of the frame that is waiting
         self._last_frame: int | None = None
         self._newest = 0
+        self._last_anchor: int | None = None  # the newest stamp of any sensor that can make frames
 
     @property
     def waiting(self) -> bool:
@@ -103,6 +104,10 @@ class Synchroniser:
             stream = self._streams[sensor] = _Stream(stamp, stamp, deque(maxlen=kept))
         stream.add(reading)
         self._newest = max(self._newest, stamp)
+        if sensor in ANCHORS:
+            if self._last_anchor is not None and stamp - self._last_anchor > DRIVE_GAP:
+                self._last_frame = None  # only such as an IMU went on
+            self._last_anchor = max(stamp, self._last_anchor or stamp)
         spacing = SAME_BUNCH if sensor == "gnss" else 0
         if anchors and (self._last_frame is None or stamp > self._last_frame + spacing):
             self._open = (stamp, sensor)  # a better anchor takes over a frame that is still open
@@ -123,7 +128,7 @@ class Synchroniser:
         gnss = self._streams.get("gnss")
         fixes = tuple(fix for fix in gnss.readings if fix.stamp <= stamp) if gnss else ()
         previous, self._last_frame, self._open = self._last_frame, stamp, None
-        return [Bundle(stamp, anchor, previous is None or stamp - previous > DRIVE_GAP, readings, fixes)]
+        return [Bundle(stamp, anchor, previous is None, readings, fixes)]
 
     def _breaks_drive(self, reading: Stamped) -> bool:
         if not self._streams:

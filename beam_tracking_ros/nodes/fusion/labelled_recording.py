@@ -7,14 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from beam_tracking_ros.drives.labelling import Labeller, is_sweep
+from beam_tracking_ros.drives.labelling import Labeller
 from beam_tracking_ros.fleet.outbox import Outbox
 from beam_tracking_ros.nodes.fusion.writer_thread import WriterThread
 from beam_tracking_ros.nodes.ros.cues import Mark
 from beam_tracking_ros.nodes.ros.handover import Delivery
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.readings import Reading, Report, StaticTransforms, Transform
-from beam_tracking_ros.tracking.link import KEPT_FRAMES
+from beam_tracking_ros.tracking.reports import is_sweep
+from beam_tracking_ros.tracking.settings import LATE_REPORTS
 
 IDLE_SECONDS = 30.0  # after which a bag is finished, so that it can be sent
 
@@ -24,8 +25,8 @@ class LabelledRecorder:
 
     def __init__(self, folder: str, limit_bytes: int, probing: bool) -> None:
         self._outbox = Outbox(Path(folder).expanduser(), limit_bytes)
-        self._probing = probing
-        self._links: dict[str, Labeller[Frame]] = defaultdict(lambda: Labeller(KEPT_FRAMES))
+        self.probing = probing
+        self._links: dict[str, Labeller[Frame]] = defaultdict(lambda: Labeller(LATE_REPORTS))
         self._transforms: dict[str, Transform] = {}
         self._may_wait = False  # a live forecast must not wait for the disk, but a replay in lockstep can
         self._writer = WriterThread("labelled recording", partial(self._outbox.finish_idle, IDLE_SECONDS))
@@ -59,7 +60,7 @@ class LabelledRecorder:
 
     def _record(self, link: str, labelled: list[tuple[Frame, np.ndarray]]) -> None:
         for frame, powers in labelled:
-            if is_sweep(powers) if self._probing else np.isfinite(powers).any():
+            if is_sweep(powers) if self.probing else np.isfinite(powers).any():
                 transforms = StaticTransforms(tuple(self._transforms.values()))
                 job = partial(self._outbox.write, link, frame, Report(frame.stamp, powers), transforms)
                 if not self._writer.submit(job, self._may_wait):

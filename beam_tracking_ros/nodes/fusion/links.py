@@ -1,6 +1,7 @@
 """Messages in, frames out, for one link or for many that share the roadside sensors."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from beam_tracking_ros.nodes.fusion.filters import Matcher
@@ -15,8 +16,28 @@ from beam_tracking_ros.sensing.synchroniser import MAX_WAIT
 
 
 @dataclass
+class Context:
+    """The messages that are sent once: whatever begins later needs them too."""
+
+    transforms: dict[str, Transform] = field(default_factory=dict)  # by child
+    by_topic: dict[str, Reading] = field(default_factory=dict)
+
+    def note(self, topic: str, reading: Reading) -> None:
+        if isinstance(reading, StaticTransforms):
+            self.transforms.update((each.child, each) for each in reading.transforms)
+        elif topic in (topics.SITE, topics.BASE_STATION):
+            self.by_topic[topic] = reading
+
+    @property
+    def readings(self) -> list[Reading]:
+        mounts = [StaticTransforms(tuple(self.transforms.values()))] if self.transforms else []
+        return [*mounts, *self.by_topic.values()]
+
+
+@dataclass
 class LinkIntake:
     fusion: Fusion
+    context: Context = field(default_factory=Context)
     heard: float = field(default_factory=time.monotonic)  # the link's own last message
     opened: int | None = None  # when the waiting frame's first message arrived, ns
 
@@ -28,14 +49,20 @@ class Intake:
         self._settings, self._fallback = settings, fallback
         self.overrides = settings.full_site()
         self.matcher = None if settings.sync == "latest" else Matcher(settings)
-        self._transforms: dict[str, Transform] = {}  # by child; these and the context are for later links
-        self._context: dict[str, Reading] = {}
+        self._context = Context()  # the roadside's, for later links
         self.links: dict[str, LinkIntake] = {}
         self.restart()
 
     def restart(self) -> None:
-        self._context.clear()
+        self._context.by_topic.clear()
         self.links = {} if self._settings.links else {"": self._new_link()}
+
+    @property
+    def context(self) -> Iterator[tuple[str, Reading]]:
+        """What is said only once and still holds, by link."""
+        yield from (("", reading) for reading in self._context.readings)
+        for name, link in self.links.items():
+            yield from ((name, reading) for reading in link.context.readings)
 
     def set_fallback(self, fallback: Site) -> None:
         self._fallback = fallback
@@ -49,11 +76,9 @@ class Intake:
         if name:
             link = self.links.get(name) or self.links.setdefault(name, self._new_link())
             link.heard = time.monotonic()
+            link.context.note(topic, reading)
             return self._fuse(name, reading, received, arrived)
-        if isinstance(reading, StaticTransforms):
-            self._transforms.update((each.child, each) for each in reading.transforms)
-        elif topic in (topics.SITE, topics.BASE_STATION):
-            self._context[topic] = reading
+        self._context.note(topic, reading)
         return [each for name in self.links for each in self._fuse(name, reading, received, arrived)]
 
     @property
@@ -81,7 +106,7 @@ class Intake:
 
     def _new_link(self) -> LinkIntake:
         fusion = Fusion(self.overrides, self._fallback, keep_going=True)
-        for reading in (StaticTransforms(tuple(self._transforms.values())), *self._context.values()):
+        for reading in self._context.readings:
             fusion.push(reading, 0)
         return LinkIntake(fusion)
 

@@ -9,6 +9,7 @@ from beam_tracking_ros.nodes.fusion.displays import DISPLAYS, PICTURES
 from beam_tracking_ros.nodes.fusion.following import CueFollower
 from beam_tracking_ros.nodes.fusion.links import Intake
 from beam_tracking_ros.nodes.fusion.mounts import TfMounts
+from beam_tracking_ros.nodes.fusion.recording import Recorder
 from beam_tracking_ros.nodes.fusion.status import FusionStatus
 from beam_tracking_ros.nodes.ros.base import Alarm, BaseNode, qos
 from beam_tracking_ros.nodes.ros.cues import Cue
@@ -16,8 +17,8 @@ from beam_tracking_ros.nodes.ros.diagnostics import Diagnostics
 from beam_tracking_ros.nodes.ros.discovery import LINK_ONLY, LinkFinder
 from beam_tracking_ros.nodes.ros.handover import Delivery, newest_wins, pack
 from beam_tracking_ros.nodes.ros.messages import BYTES_TYPE, CUE, FRAME, RESULT_TYPES, queue_depth
-from beam_tracking_ros.nodes.ros.needs import follow_announcements
-from beam_tracking_ros.nodes.ros.parameters import FusionParameters, SharedParameters
+from beam_tracking_ros.nodes.ros.needs import Needs, follow_announcements
+from beam_tracking_ros.nodes.ros.parameters import FusionParameters, Parameters, SharedParameters
 from beam_tracking_ros.nodes.ros.subscriptions import REFRESH_PERIOD, Arrival, Subscriptions
 from beam_tracking_ros.nodes.tracker.node import TrackerNode
 from beam_tracking_ros.recordings import topics
@@ -26,7 +27,6 @@ from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.readings import SECOND, Reading
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.inputs.observation import Observation
-from beam_tracking_ros.tracking.model.card import ModelCard
 from beam_tracking_ros.tracking.model.model import load_model
 
 
@@ -34,16 +34,20 @@ class FusionNode(BaseNode):
     """Calls `tracker` directly; without one, it publishes `fusion/frame` for a tracker elsewhere."""
 
     def __init__(self, tracker: TrackerNode | None = None) -> None:
-        super().__init__("fusion", (SharedParameters, FusionParameters))
+        super().__init__("fusion", (SharedParameters, FusionParameters), ("record", "overwrite"))
         settings, self._tracker = self.settings, tracker
         self._model = model = tracker.model if tracker else load_model(settings.model)
         self._intake = Intake(settings, model.card.site)
         model.codebook_at(self._intake.overrides)  # a misfit is better told now than at the first frame
-        self.prepare_for(model.card)
-        if tracker:
-            tracker.on_new_model = self.prepare_for
-        elif settings.store:
-            follow_announcements(self, self.prepare_for)
+        self._labelled = None  # optional parts are imported only when asked for, for a quick start
+        if settings.record_labelled:
+            from beam_tracking_ros.nodes.fusion.labelled_recording import LabelledRecorder
+
+            limit = int(settings.record_limit * 1e6)
+            self._labelled = LabelledRecorder(settings.record_labelled, limit, settings.policy.probing)
+        self._meet(tracker.needs if tracker else Needs.of(model.card, settings.policy))
+        if not tracker:
+            follow_announcements(self, self._meet)
         self._follower = CueFollower(self._intake, self._accept)
         self._tf = TfMounts(self) if settings.use_tf else None
         self._frames = None if tracker else self.advertise(BYTES_TYPE, FRAME, qos(queue_depth(FRAME)))
@@ -57,28 +61,39 @@ class FusionNode(BaseNode):
         self._status = FusionStatus(self, self._inputs, self._intake)
         self._finishing = False
         self._alarm = Alarm(self, self._close_waiting_frames)
-        self._labelled = None  # optional parts are imported only when asked for, for a quick start
-        if settings.record_labelled:
-            from beam_tracking_ros.nodes.fusion.labelled_recording import LabelledRecorder
-
-            limit = int(settings.record_limit * 1e6)
-            self._labelled = LabelledRecorder(settings.record_labelled, limit, settings.policy.probing)
-        self._recorder = None  # it comes last, so that a start that fails leaves no empty bag
-        if settings.record:
-            from beam_tracking_ros.nodes.fusion.recording import Recorder
-            from beam_tracking_ros.nodes.process.graph import check_recording
-
-            check_recording(settings)
-            self._recorder = Recorder(
-                settings.record, settings.overwrite, self._intake.overrides, bool(tracker)
-            )
+        self._recorder: Recorder | None = None
+        self._record_to(settings)  # it comes last, so that a start that fails leaves no empty bag
         self.every(REFRESH_PERIOD, self._refresh)
         Diagnostics(self, self._status)
 
-    def prepare_for(self, card: ModelCard) -> None:
-        """Make the frames from now on for this model."""
-        self._views, self._signature = card.views, card.input_signature
-        self._intake.set_fallback(card.site)
+    def apply_settings(self, settings: Parameters, changed: set[str]) -> None:
+        if settings.record != self.settings.record:
+            self._record_to(settings)
+        self.settings = settings
+
+    def _meet(self, needs: Needs) -> None:
+        """Make the frames from now on as the tracker needs them."""
+        self._needs, self._signature = needs, needs.card.input_signature
+        self._intake.set_fallback(needs.card.site)
+        if self._labelled:
+            self._labelled.probing = needs.probing
+
+    def _record_to(self, settings: Parameters) -> None:
+        """The new bag is opened first: if it is refused, the recording in progress goes on."""
+        ended = self._recorder
+        self._recorder = Recorder(settings, bool(self._tracker)) if settings.record else None
+        if self._recorder:
+            self._recorder.write_context(self._intake.context, time.time_ns())
+            results = {topic: (msgtype,) for topic, msgtype in RESULT_TYPES.items()}
+            for topic in [topic for topic in results if not self._inputs.has("", topic)]:
+                self._inputs.add("", topic, results[topic], topic)
+            if self._finder:
+                self._finder.want(results)
+        try:
+            if ended:
+                ended.close()
+        except (InputError, OSError) as error:
+            self.complain(error)
 
     def finish(self) -> None:
         """The main bag is closed first: a launcher may kill us before every link's labelled bag is."""
@@ -93,8 +108,6 @@ class FusionNode(BaseNode):
     def _listen(self) -> LinkFinder | None:
         settings = self.settings
         wanted = dict(topics.INPUT_TOPICS)
-        if settings.record:
-            wanted |= {topic: (msgtype,) for topic, msgtype in RESULT_TYPES.items()}
         renamed = {topics.TF_STATIC: "/tf_static"} | ({} if settings.bag else settings.topics)
         for topic, msgtypes in wanted.items():
             if (name := renamed.get(topic, topic)) and not (settings.links and topic in LINK_ONLY):
@@ -104,6 +117,8 @@ class FusionNode(BaseNode):
         return LinkFinder(self, self._inputs, wanted) if settings.links else None
 
     def _on_arrivals(self, arrivals: list[Arrival]) -> None:
+        if self._tracker and self._tracker.needs is not self._needs:
+            self._meet(self._tracker.needs)
         deliveries = []
         for arrival in arrivals:
             if arrival.topic == CUE:
@@ -122,8 +137,7 @@ class FusionNode(BaseNode):
             return []
         if self._tf and (moved := self._tf.look_up(getattr(reading, "frame_id", ""))):
             self._fuse(Arrival(arrival.link, *encode(moved), arrival.arrived))
-        simulated = self.get_parameter("use_sim_time").value
-        received = self.get_clock().now().nanoseconds if simulated else arrival.arrived
+        received = self.clock_at(arrival.arrived)
         return self._intake.push(arrival.link, arrival.topic, reading, received, arrival.arrived)
 
     def _accept(self, arrival: Arrival, received: int, record: bool = True) -> Reading | None:
@@ -170,8 +184,9 @@ class FusionNode(BaseNode):
     def _prepared(self, delivery: Delivery) -> Delivery | None:
         if not isinstance(frame := delivery.item, Frame):
             return delivery
+        card = (self._tracker.needs if self._tracker else self._needs).card
         try:
-            return delivery._replace(item=Observation.of(frame, self._views))
+            return delivery._replace(item=Observation.of(frame, card.views))
         except InputError as error:
             self.complain(error)
             return None

@@ -69,9 +69,8 @@ class FusionStatus:
         ):
             values |= {f"{name} {what}": count for name, count in counts.items()}
         for fusion in fusions:
-            values |= {
-                f"{name} clock correction (s)": each for name, each in fusion.clock_corrections.items()
-            }
+            values |= {f"{name} clock correction (s)": s for name, s in fusion.clock_corrections.items()}
+            values |= {f"{name} delay (s)": s for name, s in fusion.delays.items()}
         return values
 
     def _look_for_losses(self, rates: dict[str, float]) -> None:

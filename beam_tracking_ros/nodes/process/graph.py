@@ -12,13 +12,14 @@ from statistics import mode
 from typing import Any, NamedTuple
 
 from beam_tracking_ros.common.errors import InputError, require
-from beam_tracking_ros.common.outputs import BAG, check_writable
 from beam_tracking_ros.fleet.edge import Edge
-from beam_tracking_ros.nodes.ros.parameters import PATHS, Parameters, flattened, parameters_from
+from beam_tracking_ros.nodes.fusion.recording import check_recording
+from beam_tracking_ros.nodes.ros.parameters import Parameters, flattened, parameters_from
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.model.model import SHIPPED, Model, load_model
+from beam_tracking_ros.tracking.filter.memories import SiteMemories
+from beam_tracking_ros.tracking.model.model import Model, load_model
 
 RVIZ_CONFIG = "tracker.rviz"
 FIRST_MESSAGES = 20  # of `site` and `radio/powers`, looked at for the size of the codebook
@@ -64,18 +65,6 @@ def plan(
     return processes
 
 
-def files_named(settings: Parameters) -> list[Path]:
-    """What these parameters have the nodes read."""
-    names = [getattr(settings, name) for name in (*PATHS, "params", "supports_file")]
-    bags = [settings.bag_path] if settings.bag else []
-    return [*(Path(name).expanduser() for name in names if name), SHIPPED / f"{settings.model}.beam", *bags]
-
-
-def check_recording(settings: Parameters) -> None:
-    if settings.record:
-        check_writable(Path(settings.record).expanduser(), settings.overwrite, BAG, files_named(settings))
-
-
 def _as_yaml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
@@ -88,6 +77,8 @@ def _check_inputs(settings: Parameters) -> None:
     else:
         model.codebook_at(site)
     check_recording(settings)
+    if settings.memory_file:
+        SiteMemories.read(Path(settings.memory_file).expanduser())
     if settings.bag:
         _check_bag(settings, model)
 

@@ -96,7 +96,7 @@ class BaseNode(Node):
 
     def clock_at(self, arrived: int) -> int:
         """The node's time, in ns, for a recent arrival on the system clock."""
-        return self.get_clock().now().nanoseconds if self.get_clock().ros_time_is_active else arrived
+        return self.get_clock().now().nanoseconds if self.get_parameter("use_sim_time").value else arrived
 
     def finish(self) -> None:
         """Called once before the process ends, while every node still works."""

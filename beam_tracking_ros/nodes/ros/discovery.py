@@ -1,5 +1,6 @@
 """Finds the links of a base station: the namespaces, below the node's, that match the parameter `links`."""
 
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
 from beam_tracking_ros.nodes.ros.base import BaseNode
@@ -17,6 +18,9 @@ class LinkFinder:
         self._node, self._inputs, self._wanted = node, inputs, wanted
         self._prefix = node.get_namespace().rstrip("/") + "/"
         self.found: set[str] = set()
+
+    def want(self, more: Mapping[str, tuple[str, ...]]) -> None:
+        self._wanted = {**self._wanted, **more}
 
     def refresh(self) -> None:
         settings = self._node.settings

@@ -27,7 +27,8 @@ ROS_PARAMETERS = ("start_type_description_service", "qos_overrides.")
 class SharedParameters(Settings):
     params: str = Field("", description="a YAML file of these parameters; those given directly win")
     model: str = Field(
-        DEFAULT_MODEL, description="a model file or a shipped model's name; none is general without sensors and site memory"
+        DEFAULT_MODEL,
+        description="a model file or a shipped model's name; none is general without sensors and site memory",
     )
     site_frame: str = Field(SITE_FRAME, min_length=1, description="east-north-up at the base station")
     vehicle_frame: str = Field(VEHICLE_FRAME, min_length=1, description="the vehicle's frame")

@@ -37,7 +37,11 @@ class ModelFit:
         model.codebook_at(site, self._report_size)
         for view, grid in (("voxels", site.grid), ("coordinates", site.coordinate_grid or site.grid)):
             shape = model.card.views.get(view)
-            if shape and grid and tuple(grid.shape) != (shape if view == "voxels" else (*shape[:2], grid.shape[2])):
+            if (
+                shape
+                and grid
+                and tuple(grid.shape) != (shape if view == "voxels" else (*shape[:2], grid.shape[2]))
+            ):
                 raise InputError(
                     f"{model.name} takes {view} of shape {shape}, but this site's grid has {grid.shape} cells"
                 )

@@ -18,7 +18,7 @@ SWITCH_INTERVAL = 0.0002
 
 
 class ModelLoader:
-    """rclpy wants a parameter's verdict at once. So the service waits for the model before it asks for one."""
+    """rclpy wants a parameter's verdict at once, so the service first waits for the model."""
 
     def __init__(self, node: BaseNode) -> None:
         self._node = node

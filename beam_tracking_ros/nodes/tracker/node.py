@@ -51,7 +51,9 @@ class TrackerNode(BaseNode):
         self.model = load_model(settings.model, settings.device)
         self._signatures = [self.model.card.input_signature]  # fusion may be a few frames behind a swap
         self._links: dict[str, ServedLink] = {}
-        self._memory = MemoryFile(self, Path(settings.memory_file).expanduser()) if settings.memory_file else None
+        self._memory = (
+            MemoryFile(self, Path(settings.memory_file).expanduser()) if settings.memory_file else None
+        )
         self._memories = self._memory.memories if self._memory else SiteMemories()
         self._fit, self._loader = ModelFit(settings.full_site()), ModelLoader(self)
         self._announce = announcer(self)
