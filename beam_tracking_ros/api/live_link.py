@@ -14,6 +14,7 @@ from beam_tracking_ros.nodes.ros.parameters import parameters_from
 from beam_tracking_ros.sensing import readings
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
+from beam_tracking_ros.sensing.powers import PowerScale
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.tracking.filter.memories import SiteMemories
 from beam_tracking_ros.tracking.forecast import Forecast
@@ -42,6 +43,7 @@ class LiveLink:
         settings = parameters_from(plain)
         self._model = model = load_model(settings.model, settings.device)
         self._fusion = Fusion(settings.full_site(), model.card.site)
+        self._scale, self._unit = PowerScale(), settings.site.power_unit
         self._file = Path(settings.memory_file).expanduser() if settings.memory_file else None
         self._link = Link(model, settings.policy, SiteMemories.read(self._file) if self._file else None)
         self._link.site = self._fusion.site
@@ -54,7 +56,8 @@ class LiveLink:
         if not isinstance(powers, Mapping):
             values = _array(powers, "powers", 1)
             if len(values):
-                self._push(Report(_stamp(t), np.where(np.isfinite(values), values, np.float32("nan"))))
+                report = Report(_stamp(t), np.where(np.isfinite(values), values, np.float32("nan")))
+                self._link.report(self._scale.in_decibels(report, self._unit))
                 self._size = len(values)
                 return
             powers = {}
@@ -144,11 +147,8 @@ class LiveLink:
             self.save()
 
     def _push(self, reading: readings.Stamped) -> None:
-        for item in self._fusion.push(reading, reading.stamp):
-            if isinstance(item, Report):
-                self._link.report(item)
-            else:
-                self._frame = item
+        frames = [each for each in self._fusion.push(reading, reading.stamp) if isinstance(each, Frame)]
+        self._frame = frames[-1] if frames else self._frame
 
 
 def _stamp(t: float) -> int:

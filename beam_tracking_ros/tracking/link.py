@@ -162,13 +162,13 @@ class Link:
             self._unused["feedback is none"] += len(reports)
             return []
         if self._tracker is None and self._radio is not None:
-            ended = self.latest.stamp if self.latest else -math.inf
-            times = [each.stamp + self._radio.clock.offset for each in reports]
-            own = [abs(time - stamp) < abs(time - ended) for time in times]
-            self._unused["of an ended drive"] += own.count(False)
-            reports = [
+            now, newest = stamp - self._radio.clock.offset, max((each.stamp for each in reports), default=0)
+            ended = self.latest.stamp - self._radio.clock.offset if self.latest else -math.inf
+            own = [
                 each
-                for each, kept in zip(reports, own, strict=True)
-                if kept and np.isfinite(each.powers).any()
+                for each in reports
+                if abs(each.stamp - now) < abs(each.stamp - ended) and newest - each.stamp < DRIVE_GAP / 2
             ]
+            self._unused["of an ended drive"] += len(reports) - len(own)
+            reports = [each for each in own if np.isfinite(each.powers).any()]
         return [Report(each.stamp, each.powers[place.order]) for each in reports]

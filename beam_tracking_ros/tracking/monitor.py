@@ -59,7 +59,7 @@ class Monitor:
             self._signal = stamp
         if math.isnan(level):
             return
-        self._blocked = level < self._clear_level - settings.BLOCKED_DROP * (0.5 if self._blocked else 0.75)
+        self._blocked = level < self._clear_level - settings.BLOCKED_DROP * (0.6 if self._blocked else 1)
         # A blockage that lasts becomes the new normal, but ten times more slowly.
         pull = min((stamp - self._levelled) / SECOND / settings.CLEAR_SECONDS, 1) / (
             10 if self._blocked else 1

@@ -24,7 +24,7 @@ class RandomRoutes:
             self._lanes.append((-self._lanes[0][0], draws.between(0.9, 2)))
         self._bend = draws.between(-0.15, 0.15) * draws.chance(0.3)
         self._variety, self._stops = draws.between(0.05, 0.4), draws.between(0, 0.7) * draws.chance(0.5)
-        self._overhang = draws.between(-0.1, 0.15)
+        self._overhang = draws.between(-0.1, 0.1) if draws.chance(0.5) else draws.between(0.05, 0.4)
 
     def drive(self, times: np.ndarray) -> np.ndarray:
         """Positions at the first of the `times` (slots), until the far end leaves the sector."""
@@ -37,7 +37,7 @@ class RandomRoutes:
             for _ in range(draws.random.integers(1, 4)):
                 halt = draws.spell(count, draws.scale(1, 12) * second, draws.scale(0.5, 3) * second)
                 speed *= 1 - halt * draws.random.choice([1, 1, 0.7, 2])  # 2 turns back
-        if draws.chance(0.06):
+        if draws.chance(0.05):
             speed *= 0
         gone = np.cumsum(speed * np.diff(times, prepend=times[0])) * self._step
         if self._kind == "circle":

@@ -9,7 +9,7 @@ from beam_tracking_ros.networks.layers import Tensors
 from beam_tracking_ros.networks.tracker.beam_axis import BeamAxis
 from beam_tracking_ros.tracking.filter.interface import BINS_A_WIDTH, OFFSET_BINS, Estimate, Timing, lobe_loss
 
-EVIDENCE, SUMMARY = 11, 10  # features of each beam, and of the whole report
+EVIDENCE, SUMMARY = 12, 12  # features of each beam, and of the whole report
 FITTED = 6  # the strongest readings, to which a lobe is fitted at every beam
 HOLD_DECAY = 0.7  # dB/s by which a beam's strongest reading is forgotten
 FRESH_SECONDS = 1.0
@@ -23,6 +23,8 @@ class ReadReport(NamedTuple):
     heard: Tensor  # 1 if there is any reading
     has_powers: Tensor  # and it is no bare label
     stepped: Tensor
+    floor: Tensor
+    floor_support: Tensor
     likelihood: Tensor  # (n, beams) log, if the link is at that beam
     implied_levels: Tensor  # (n, beams) dB over `reference`, if the link is at that beam
     evidence: Tensor  # (n, beams, EVIDENCE)
@@ -78,8 +80,11 @@ def read_report(
     missing = inputs["asked"] * (1 - mask)
     box, still = 1 + old.width, torch.zeros_like(old.width)
     smooth = axis.box_means(under, still, box)[:, 0] / (axis.box_means(mask, still, box)[:, 0] + 1e-3)
+    floor, floor_support = _floor(raw, powered, old)
+    has_floor = floor_support.clamp(max=1)
+    above = (((raw - floor) * powered).clamp(min=-0.7) + 1).log() * has_floor / 2
     evidence = [
-        mask, mask * (under / 1.5).exp(), under / (old.depth + 2), (readings / 6).tanh(), (misses / 2).tanh(), missing,
+        above, mask, mask * (under / 1.5).exp(), under / (old.depth + 2), (readings / 6).tanh(), (misses / 2).tanh(), missing,
         (smooth * mask / 3).exp() * mask, (likelihood - likelihood.amax(1, keepdim=True)) / 4,
         (misfit / variance).log1p() / 3, (implied / 4).tanh(), quirks,
     ]  # fmt: skip
@@ -87,7 +92,7 @@ def read_report(
         (under - (under.roll(1, 1) + under.roll(-1, 1)) / 2).abs() * mask * mask.roll(1, 1) * mask.roll(-1, 1)
     ).clamp(max=3)
     summary = [
-        heard, count.log1p() / 2, count / axis.size, missing.sum(1, keepdim=True).log1p() / 2,
+        above.amax(1, keepdim=True), ((reference - floor).clamp(0, 60) + 1).log() * has_floor / 2, heard, count.log1p() / 2, count / axis.size, missing.sum(1, keepdim=True).log1p() / 2,
         ((peak - reference) * has_powers / 5).tanh(), under.sum(1, keepdim=True) / (count + 1e-3) / 8,
         (mean_miss / 4).tanh(), (misses.square().sum(1, keepdim=True) / (count + 1e-3)).sqrt().log1p(),
         rough.sum(1, keepdim=True) / (count + 1), ((under / 2).exp() * mask).sum(1, keepdim=True).log1p(),
@@ -103,9 +108,19 @@ def read_report(
     seen = torch.stack([((held - reference) / 8).clamp(-1.5, 1.5) * ever, fresh], 2)
     held = powered * (ever * torch.maximum(held, raw) + (1 - ever) * raw) + (1 - powered) * held
     return ReadReport(
-        mask, readings, reference, count, heard, has_powers, stepped, likelihood, implied,
+        mask, readings, reference, count, heard, has_powers, stepped, floor, floor_support, likelihood, implied,
         torch.stack(evidence, 2), torch.cat(summary, 1), seen, torch.stack([held, torch.maximum(fresh, powered)], 2),
     )  # fmt: skip
+
+
+def _floor(raw: Tensor, mask: Tensor, old: Estimate) -> tuple[Tensor, Tensor]:
+    """The running mean of the weaker readings of wide reports, and its support. A few probes all hit the lobe."""
+    count = mask.sum(1, keepdim=True)
+    weaker = mask * (raw <= (raw * mask).sum(1, keepdim=True) / (count + 1e-6) + 0.01) * (count > 7)
+    weight = weaker.sum(1, keepdim=True)
+    support = old.floor_support + weight
+    floor = old.floor + ((raw - old.floor) * weaker).sum(1, keepdim=True) / support.clamp(min=1)
+    return floor, support.clamp(max=40)
 
 
 def _fit_lobes(

@@ -209,6 +209,8 @@ class Update(nn.Module):
             width=(4 * (lobe[:, :1] / 4).tanh()).exp() * 2 + 0.2,
             depth=30 * (lobe[:, 1:2] - 0.7).sigmoid() + 0.1,
             noise=2.5 * (lobe[:, 2:] - 1.4).sigmoid() + 0.02,
+            floor=report.floor,
+            floor_support=report.floor_support,
             stepped=report.stepped,
         )
         with torch.no_grad():

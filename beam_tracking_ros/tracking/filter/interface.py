@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-PER_BEAM, STATE_SIZE = 7, 142  # numbers in the networks' state: for each beam, and for the link
+PER_BEAM, STATE_SIZE = 7, 144  # numbers in the networks' state: for each beam, and for the link
 PRIOR_SOURCES = 3
 KNOTS = 12  # places along the codebook at which the site memory knows the beam's motion
-OFFSET_BINS = 13  # places across a beam's main lobe at which it knows that beam's quirk
-BINS_A_WIDTH = 3  # so they reach two lobe widths to either side
+OFFSET_BINS = 25  # places across a beam's pattern at which it knows that beam's quirk
+BINS_A_WIDTH = 3  # so they reach four lobe widths to either side, past the first side lobes
 
 
 class Estimate(NamedTuple):
@@ -23,6 +23,8 @@ class Estimate(NamedTuple):
     width: Any  # beams from the main lobe's peak to where its power is down to 1/e
     depth: Any  # dB from the best beam down to those that miss the link
     noise: Any  # dB, standard deviation of a reading
+    floor: Any  # dB read on beams that miss the link
+    floor_support: Any  # how many readings stand behind that
     stepped: Any  # 1 while all readings have been whole dB
 
 

@@ -11,6 +11,7 @@ from beam_tracking_ros.tracking.filter.interface import KNOTS, OFFSET_BINS, Esti
 from beam_tracking_ros.tracking.inputs.geometry import Course
 
 BEARINGS = 360  # one a degree, for each of the two directions of travel
+SUDDEN_FALL = 3.0  # dB from one report to the next
 _NEARBY = np.arange(-5, 7)  # bearings that are read together, since a fast vehicle skips some
 _KNOTS = np.arange(KNOTS, dtype=np.float32)
 _RIDGE = 0.5 * np.eye(4, dtype=np.float32)
@@ -102,7 +103,7 @@ class SiteMemory:
         near = np.exp(-np.square(_KNOTS - place) / 0.7) * weight * before.started  # (n, KNOTS)
         self._learn_motion(near * steady * before.certainty, after.moved / tenths, after.rate, course)
         fall = (before.level - after.level).clip(-10, 10)
-        blocked, ones = fall > settings.BLOCKED_DROP / 2, np.ones_like(fall)
+        blocked, ones = fall > SUDDEN_FALL, np.ones_like(fall)
         terms = np.stack([-fall * after.moved * steady, after.moved**2 * steady, blocked, ones], axis=2)
         _accumulate(self.arrays["level"], near[..., None] * terms, near[..., None] / settings.MOTION_WINDOW)
 

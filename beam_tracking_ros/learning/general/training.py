@@ -1,0 +1,73 @@
+"""Trains the model `general` on random links."""
+
+from collections.abc import Iterator
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from beam_tracking_ros.learning.export import weight_arrays
+from beam_tracking_ros.learning.general.muon import Muon
+from beam_tracking_ros.learning.general.random_links import random_passages
+from beam_tracking_ros.learning.loop import Stage, Trainer
+from beam_tracking_ros.learning.settings import TrainingSettings
+from beam_tracking_ros.learning.tracker.closed_loop import ClosedLoop, Rig, Terms, random_terms
+from beam_tracking_ros.learning.tracker.filter_graphs import export_filter
+from beam_tracking_ros.learning.tracker.filter_objective import filter_objective
+from beam_tracking_ros.learning.workers import joined_workers
+from beam_tracking_ros.networks.tracker.filter import FilterNetwork
+from beam_tracking_ros.tracking.model.card import ModelCard
+from beam_tracking_ros.tracking.model.file import ModelFile
+from beam_tracking_ros.tracking.model.model import GENERAL
+
+STEPS = 10_000
+SIZES = (64, 32, 48, 16, 64, 128, 40, 64, 24, 48, 32, 256)  # of the codebooks, a batch of each in turn
+BATCH_BEAMS, MOST_LINKS, SLOTS = 2560, 64, 12  # a batch has so many beams in all, and is so long
+MODE_SHARES = (0.04, 0.09, 0.07, 0.15, 0.65)  # none, best, sweep, probe:K, adaptive
+_OUTPUT_LAYERS = ("controls", "exit", "gains", "modulation")  # their rows differ in scale, which Muon would undo
+
+
+def train_general(out: Path, steps: int = STEPS, seed: int = 0, overwrite: bool = False) -> None:
+    """Until the model is written, a checkpoint beside it lets the same call resume."""
+    torch.manual_seed(seed)
+    network, checkpoint = FilterNetwork(), out.with_name(f"{out.name}.checkpoint")
+    # A short run is a trial, and need not wait for many sites to be drawn.
+    sizes, most_links = (SIZES, MOST_LINKS) if steps >= 100 else (SIZES[:2], 4)
+
+    def loop(size: int, random: np.random.Generator) -> ClosedLoop:
+        def terms(rig: Rig) -> Terms:
+            return random_terms(random, rig, MODE_SHARES)
+
+        runs = [random_passages(size, random) for _ in range(min(BATCH_BEAMS // size, most_links))]
+        return ClosedLoop(network, runs, size, terms, random)
+
+    def batches(random: np.random.Generator) -> Iterator[ClosedLoop]:
+        return cycle([loop(size, random) for size in sizes])
+
+    def validate() -> float:
+        return float(filter_objective(loop(sizes[0], np.random.default_rng(2**32)).run(min(steps, 150))))
+
+    def optimisers(_: Any) -> list[torch.optim.Optimizer]:
+        named = dict(network.named_parameters())
+        hidden = [name for name, each in named.items() if each.dim() == 2 and name.split(".")[-2] not in _OUTPUT_LAYERS]
+        matrices = [named.pop(name) for name in hidden]
+        return [torch.optim.AdamW(named.values(), 2.5e-3, (0.9, 0.98), weight_decay=0.01), Muon(matrices, 8e-3)]
+
+    stage = Stage(
+        GENERAL, network, batches, lambda links: filter_objective(links.run(SLOTS)), validate, steps, 2.5e-3,
+        tolerance=1.0, rounds=6, optimisers=optimisers,
+    )  # fmt: skip
+    torch.set_flush_denormal(True)  # tiny probabilities would otherwise slow the CPU many times over
+    try:
+        with joined_workers() as workers:
+            trainer = Trainer(TrainingSettings(seed=seed), workers, checkpoint, f"{GENERAL} {steps} {seed}")
+            trainer.fit(stage)
+    finally:
+        torch.set_flush_denormal(False)
+    if workers.leads:
+        training = {"steps": steps, "seed": seed, "simulated": True, "validation": trainer.history}
+        card = ModelCard(preset=GENERAL, step=0.1, codebook=None, training=training)
+        ModelFile(card, export_filter(network), weight_arrays("filter", network)).write(out, overwrite)
+        checkpoint.unlink(missing_ok=True)

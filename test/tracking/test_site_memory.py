@@ -1,0 +1,55 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import rig
+
+from beam_tracking_ros import api
+
+
+@pytest.fixture(scope="module")
+def scene():
+    return rig.mixed_drive(3, 15)
+
+
+def guess(link, scene, slot):
+    """The first decision of a new drive, which has only the position and the site memory to go by."""
+    fixes = scene.fixes[scene.fixes[:, 0] <= scene.times[slot]][-5:]
+    for time, *place in fixes:
+        link.fix(time + 100, *place)
+    return link.decide(scene.times[slot] + 100)
+
+
+def test_the_site_is_learnt_while_driving_and_kept_across_a_restart(scene, tmp_path):
+    file = tmp_path / "site.memory"
+    with api.LiveLink(site=scene.site, memory_file=file) as link:
+        rig.drive(link, scene)
+    slots = np.flatnonzero(~scene.blocked)[40::30]
+
+    def losses(**parameters):
+        links = (api.LiveLink(**{"site": scene.site} | parameters) for _ in slots)
+        return [scene.powers[s].max() - scene.powers[s, guess(each, scene, s).beam] for each, s in zip(links, slots, strict=True)]
+
+    elsewhere = scene.site | {"name": "elsewhere", "base_station": [47.0, 8.0, 400.0]}
+    assert np.median(losses(memory_file=file)) < 2
+    assert np.median(losses()) > 6
+    assert losses(memory_file=file, site=elsewhere) == losses(site=elsewhere)
+
+
+def test_the_memory_does_not_grow_and_gives_way_when_the_array_is_turned(scene, tmp_path):
+    link = api.LiveLink(site=scene.site, memory_file=tmp_path / "site.memory")
+    rig.drive(link, scene)
+    turned = replace(scene, times=scene.times + 50, powers=scene.powers[:, ::-1], fixes=scene.fixes + np.array([50, 0, 0, 0]))
+    fresh = rig.drive(api.LiveLink(site=scene.site), turned)
+    assert rig.drive(link, turned).mean_loss < fresh.mean_loss + 0.2
+    link.save()
+    assert (tmp_path / "site.memory").stat().st_size < 250_000
+
+
+@pytest.mark.parametrize("content", [b"my notes", None])
+def test_another_kind_of_file_is_never_taken_for_a_memory(content, tmp_path):
+    file = tmp_path / "mine"
+    file.write_bytes(content := content or api.load_model("general").file.to_bytes())
+    with pytest.raises(api.InputError, match="not a site memory"):
+        api.LiveLink(memory_file=file)
+    assert file.read_bytes() == content
