@@ -65,7 +65,9 @@ def play(bag: Path, radio_name: str, remember: bool = True) -> Played:
             held = now[now > now[np.nanargmax(powers)]].sum() < 0.9
             rival = losses[np.nanargmax(sweeps[slot - radio.delay])] if slot >= radio.delay else np.nan
             counted = [1 if slot >= first else np.nan for first in (radio.delay, 1, max(radio.delay, 1))]
-            rows.append((drive.number, *np.multiply([losses[beam], len(decision.probes), held], counted), rival))
+            rows.append(
+                (drive.number, *np.multiply([losses[beam], len(decision.probes), held], counted), rival)
+            )
     return Played(*np.array(rows).T)
 
 
@@ -137,14 +139,20 @@ def ray_traced() -> None:
             api.simulate(scene, bag, episodes=8, seed=2)
         evaluation = api.evaluate(bag, arguments.model, "adaptive", radio="slow")
         ours, rival = evaluation.scores(), evaluation.scores("sweep-every-slot")
-        rows[scene] = [ours["horizons"][0]["loss_db"], ours["link"]["probes_per_frame"], rival["horizons"][0]["loss_db"]]
+        rows[scene] = [
+            ours["horizons"][0]["loss_db"],
+            ours["link"]["probes_per_frame"],
+            rival["horizons"][0]["loss_db"],
+        ]
     print_table("Ray-traced scenes, radio slow", ["Loss", "Probes", "Sweeping every slot"], rows)
 
 
 PARTS = {each.__name__: each for each in (measured, test_rig, ray_traced)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("out", type=Path)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))

@@ -130,7 +130,9 @@ def test_late_and_partial_reports_end_in_the_same_forecast(scene):
         link = api.LiveLink(site=scene.site, model="none", feedback="sweep")
         for slot, time in enumerate(scene.times[:12]):
             for index, half in delivered(slot):
-                link.report(scene.times[index], np.where(np.arange(64) % 2 == half, scene.powers[index], np.nan))
+                link.report(
+                    scene.times[index], np.where(np.arange(64) % 2 == half, scene.powers[index], np.nan)
+                )
             decision = link.decide(time)
         return decision.forecast.probabilities
 

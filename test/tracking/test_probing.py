@@ -14,9 +14,16 @@ def probes(weights, fewest=1, most=64, instant=False, pending=()):
     probabilities = (weights / weights.sum()).astype(np.float32)[None]
     losses, one = probabilities @ TABLE, np.ones((1, 1), np.float32)
     prospect = Prospect(
-        probabilities, losses, lambda a, b: TABLE[a[:, :, None], b[:, None]], WIDTH * one, one * (not instant), one < 0
+        probabilities,
+        losses,
+        lambda a, b: TABLE[a[:, :, None], b[:, None]],
+        WIDTH * one,
+        one * (not instant),
+        one < 0,
     )
-    allowance = Allowance(fewest * one, most * one, (0.075 if most > fewest else np.inf) * one, instant * one > 0)
+    allowance = Allowance(
+        fewest * one, most * one, (0.075 if most > fewest else np.inf) * one, instant * one > 0
+    )
     chosen = choose_probes(prospect, losses.argmin(axis=1), allowance, np.isin(BEAMS, pending)[None])
     return np.flatnonzero(chosen)
 

@@ -28,7 +28,10 @@ def test_the_site_is_learnt_while_driving_and_kept_across_a_restart(scene, tmp_p
 
     def losses(**parameters):
         links = (api.LiveLink(**{"site": scene.site} | parameters) for _ in slots)
-        return [scene.powers[s].max() - scene.powers[s, guess(each, scene, s).beam] for each, s in zip(links, slots, strict=True)]
+        return [
+            scene.powers[s].max() - scene.powers[s, guess(each, scene, s).beam]
+            for each, s in zip(links, slots, strict=True)
+        ]
 
     elsewhere = scene.site | {"name": "elsewhere", "base_station": [47.0, 8.0, 400.0]}
     assert np.median(losses(memory_file=file)) < 2
@@ -39,7 +42,12 @@ def test_the_site_is_learnt_while_driving_and_kept_across_a_restart(scene, tmp_p
 def test_the_memory_does_not_grow_and_gives_way_when_the_array_is_turned(scene, tmp_path):
     link = api.LiveLink(site=scene.site, memory_file=tmp_path / "site.memory")
     rig.drive(link, scene)
-    turned = replace(scene, times=scene.times + 50, powers=scene.powers[:, ::-1], fixes=scene.fixes + np.array([50, 0, 0, 0]))
+    turned = replace(
+        scene,
+        times=scene.times + 50,
+        powers=scene.powers[:, ::-1],
+        fixes=scene.fixes + np.array([50, 0, 0, 0]),
+    )
     fresh = rig.drive(api.LiveLink(site=scene.site), turned)
     assert rig.drive(link, turned).mean_loss < fresh.mean_loss + 0.2
     link.save()

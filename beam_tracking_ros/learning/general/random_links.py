@@ -27,14 +27,19 @@ class RandomSite:
         self._draws, self._size = draws, size
         self._period = period = draws.scale(0.005, 0.25) if draws.chance(0.4) else draws.between(0.04, 0.14)
         self._array, self._receiver = RandomArray(size, draws), RandomReceiver(size, draws)
-        turn = min(draws.scale(0.12, 1.6) * period, draws.between(0.4, 1.1) * (self._array.lobe + 1) / self._array.typical_slope)
+        turn = min(
+            draws.scale(0.12, 1.6) * period,
+            draws.between(0.4, 1.1) * (self._array.lobe + 1) / self._array.typical_slope,
+        )
         self._routes = RandomRoutes(self._array.half_span, turn, period, draws)
         self._gnss = RandomGnss(period, draws)
         self._fading, self._fading_slots = draws.scale(0.15, 3), draws.scale(0.02, 1) / period
         self._shake = (
             draws.scale(0.02, 0.25) * draws.chance(0.5) * self._array.lobe / self._array.typical_slope
         )
-        self._dips = draws.between(0, 8) * draws.chance(0.3)  # dB; the road reflects, and now and then cancels
+        self._dips = draws.between(0, 8) * draws.chance(
+            0.3
+        )  # dB; the road reflects, and now and then cancels
         self._hidden_jitter = draws.between(0, 0.25) * draws.chance(0.4)
         self._known_jitter = draws.between(0, 0.3) * draws.chance(0.3)
         self._gaps = draws.scale(0.001, 0.012) * draws.chance(0.3)

@@ -26,7 +26,12 @@ STEPS = 10_000
 SIZES = (64, 32, 48, 16, 64, 128, 40, 64, 24, 48, 32, 256)  # of the codebooks, a batch of each in turn
 BATCH_BEAMS, MOST_LINKS, SLOTS = 2560, 64, 12  # a batch has so many beams in all, and is so long
 MODE_SHARES = (0.04, 0.09, 0.07, 0.15, 0.65)  # none, best, sweep, probe:K, adaptive
-_OUTPUT_LAYERS = ("controls", "exit", "gains", "modulation")  # their rows differ in scale, which Muon would undo
+_OUTPUT_LAYERS = (
+    "controls",
+    "exit",
+    "gains",
+    "modulation",
+)  # their rows differ in scale, which Muon would undo
 
 
 def train_general(out: Path, steps: int = STEPS, seed: int = 0, overwrite: bool = False) -> None:
@@ -51,9 +56,16 @@ def train_general(out: Path, steps: int = STEPS, seed: int = 0, overwrite: bool 
 
     def optimisers(_: Any) -> list[torch.optim.Optimizer]:
         named = dict(network.named_parameters())
-        hidden = [name for name, each in named.items() if each.dim() == 2 and name.split(".")[-2] not in _OUTPUT_LAYERS]
+        hidden = [
+            name
+            for name, each in named.items()
+            if each.dim() == 2 and name.split(".")[-2] not in _OUTPUT_LAYERS
+        ]
         matrices = [named.pop(name) for name in hidden]
-        return [torch.optim.AdamW(named.values(), 2.5e-3, (0.9, 0.98), weight_decay=0.01), Muon(matrices, 8e-3)]
+        return [
+            torch.optim.AdamW(named.values(), 2.5e-3, (0.9, 0.98), weight_decay=0.01),
+            Muon(matrices, 8e-3),
+        ]
 
     stage = Stage(
         GENERAL, network, batches, lambda links: filter_objective(links.run(SLOTS)), validate, steps, 2.5e-3,
