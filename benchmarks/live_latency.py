@@ -35,7 +35,7 @@ if options.subject != "plain" and not options.no_profile:
 import numpy as np  # noqa: E402
 import rclpy  # noqa: E402
 from sensor_msgs.msg import PointCloud2  # noqa: E402
-from workloads import demo_frames, passing_car, street_site  # noqa: E402
+from support.workloads import demo_frames, passing_car, street_site  # noqa: E402
 
 from beam_tracking_ros.nodes.process.graph import plan  # noqa: E402
 from beam_tracking_ros.nodes.ros.base import message_class, qos  # noqa: E402
@@ -64,7 +64,7 @@ def workload() -> tuple[list[list[str]], list[str], list[list[tuple[str, str, by
     else:
         (site, frames, powers), links = demo_frames(options.points), [""]
     if options.subject in ("floor", "plain"):
-        script = str(Path(__file__).with_name("reference_nodes.py"))
+        script = str(Path(__file__).parent / "support" / "reference_nodes.py")
         roles = ["floor"] if options.subject == "floor" else ["voxels", "tracker"]
         return [[sys.executable, script, role] for role in roles], links, [frame[-1:] for frame in frames]
     for index, (frame, sweep) in enumerate(zip(frames, powers, strict=True)):

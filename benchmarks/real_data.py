@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from tables import print_table
+from support.tables import print_table
 
 from beam_tracking_ros import api
 from beam_tracking_ros.drives.drives import read_drives

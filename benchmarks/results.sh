@@ -14,5 +14,6 @@ python "$here/simulated_data.py" "$out/simulated"
 beamtrack experiment tracking --out "$out/tracking"
 beamtrack experiment few-shot --out "$out/few-shot" --overwrite
 python "$here/live_latency.py" ours --seconds 600
+python "$here/live_against_evaluate.py"
 python "$here/fault_run.py"
 python "$here/fuzz_parsers.py" 60 0

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from rosbags.highlevel import AnyReader
-from tables import print_table
+from support.tables import print_table
 
 from beam_tracking_ros import api
 from beam_tracking_ros.evaluation.metrics import served_losses

@@ -22,7 +22,7 @@ tune_process()
 
 import numpy as np  # noqa: E402
 import torch  # noqa: E402
-import workloads  # noqa: E402
+from support import workloads  # noqa: E402
 
 from beam_tracking_ros import api  # noqa: E402
 from beam_tracking_ros.learning.export import as_network, export_graph  # noqa: E402
@@ -174,7 +174,7 @@ def seconds_to_ready(command: list[str]) -> float:
 def start_up(folder: Path) -> Iterator[Row]:
     commands = (
         [sys.executable, "-m", "beam_tracking_ros.nodes.process.main", "pipeline"],
-        [sys.executable, str(HERE / "reference_nodes.py"), "bare"],
+        [sys.executable, str(HERE / "support" / "reference_nodes.py"), "bare"],
     )
     ours, bare = np.median([[seconds_to_ready(command) for command in commands] for _ in range(5)], axis=0)
     yield Row("Start to ready", ours, "s", "bare rclpy node", bare)

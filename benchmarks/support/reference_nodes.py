@@ -1,6 +1,7 @@
-"""The nodes that ours are timed against: python benchmarks/reference_nodes.py bare|floor|voxels|tracker
+"""The nodes that ours are timed against: python benchmarks/support/reference_nodes.py ROLE
 
-`voxels` and `tracker` are the plain pipeline: NumPy voxels and the paper's tracker in torch, on default DDS.
+The roles are `bare`, `floor`, `voxels` and `tracker`.
+The last two are the plain pipeline: NumPy voxels and the paper's tracker in torch, on default DDS.
 """
 
 import contextlib
