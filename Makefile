@@ -13,6 +13,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 .PHONY: demo test lint bench results models
 
+# The model `general` in closed loop through the nodes, with the typical radio.
 demo: $(DEMO_VENV)/installed
 	$(DEMO_VENV)/bin/beamtrack demo --out $(OUT)/demo --overwrite
 

@@ -24,7 +24,7 @@ def examples(
     site: PathLike | Site | None = None,
     topics: dict[str, str] | None = None,
 ) -> Examples:
-    """Every frame outside the test fold, in memory. Under probing the history holds whole sweeps."""
+    """Every slot outside the test fold, in memory. Under probing the history holds whole sweeps."""
     if unknown := set(views) - set(VIEWS):
         raise InputError(f"there is no view '{unknown.pop()}': choose from {', '.join(VIEWS)}")
     selection, topics, site = Selection.parse(drives, fold), as_topics(site, topics), as_site(site)

@@ -15,13 +15,15 @@ from beam_tracking_ros.common.outputs import ANIMATION, BAG, check_outputs, chec
 from beam_tracking_ros.drives.drives import Drive, fused, read_drives
 from beam_tracking_ros.evaluation.animation import Animation, Shown
 from beam_tracking_ros.evaluation.comparison import Comparison
-from beam_tracking_ros.evaluation.metrics import GOOD_LOSS, mean, true_losses
-from beam_tracking_ros.evaluation.replay import ModelSystem, codebook_of
+from beam_tracking_ros.evaluation.metrics import Scores
+from beam_tracking_ros.evaluation.radios import Conditions
+from beam_tracking_ros.evaluation.replay import ModelSystem, Run, codebook_of
 from beam_tracking_ros.nodes.process.graph import plan
 from beam_tracking_ros.nodes.process.supervisor import run_processes
 from beam_tracking_ros.nodes.replay.recorded_results import read_results
 from beam_tracking_ros.nodes.ros.parameters import parameters_from
 from beam_tracking_ros.nodes.ros.transport import local_environment
+from beam_tracking_ros.radio.measuring import RADIOS
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
@@ -30,22 +32,25 @@ from beam_tracking_ros.tracking.forecast import Forecast
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.policy import Policy
 
+DEMO_RADIO = "typical"
+
 
 class Outcome(NamedTuple):
-    """Over the frames after each drive's first, whose opening sweep is counted apart."""
+    """Counted as `evaluate` counts."""
 
     loss_db: float | None
-    within_1_db: float | None  # share of frames
+    within_1_db: float | None  # share of slots
     probes_per_frame: float
 
 
 class Demo(NamedTuple):
-    frames: int
+    frames: int  # slots
     beams: int
     simulated: bool
     outcomes: dict[str, Outcome]  # the live tracker's first, then the baselines'
     animation: Path
     recording: Path
+    radio: str = DEMO_RADIO
 
 
 def run(
@@ -69,7 +74,7 @@ def demo(
     """Replay a bag through the real nodes in closed loop, and score the beams that they published."""
     animation, recording = Path(out) / "demo.gif", Path(out) / "recording"
     check_outputs([(animation, ANIMATION), (recording, BAG)], overwrite, files_read(bag, models=[model]))
-    parameters = {"bag": str(bag), "model": str(model), "rate": 0, "delay": 0}
+    parameters = {"bag": str(bag), "model": str(model), "radio": DEMO_RADIO, "rate": 0, "delay": 0}
     processes = plan(parameters | {"record": str(recording), "overwrite": overwrite}, f"demo_{os.getpid()}")
     loaded = as_model(model)
     drives = read_drives(parameters_from(parameters).bag_path, fallback=loaded.card.site)
@@ -81,13 +86,18 @@ def demo(
     choices = [Shown(beam, forecast.probes) for forecast, beam in read_results(recording)]
     ends = np.cumsum([len(drive) for drive in drives])
     if len(choices) != ends[-1]:
-        raise InputError(f"the tracker served {len(choices)} of {ends[-1]} frames: see its messages above")
+        raise InputError(f"the tracker served {len(choices)} of {ends[-1]} slots: see its messages above")
     by_drive = [choices[end - len(drive) : end] for drive, end in zip(drives, ends, strict=True)]
     longest = max(range(len(drives)), key=lambda index: len(drives[index]))
     with whole_output(animation, overwrite) as draft:
-        _draw(drives[longest], by_drive[longest], loaded, draft)
-    outcomes = {f"live: {Path(loaded.name).name}, adaptive": _outcome(drives, by_drive)}
-    outcomes |= _baselines(drives, loaded)
+        _draw(drives[longest], by_drive[longest], loaded, draft, "adaptive", DEMO_RADIO)
+    conditions, policy = Conditions(RADIOS[DEMO_RADIO]), Policy()
+    comparison = Comparison(loaded, ModelSystem(loaded).step(drives), drives, conditions=conditions)
+    runs = [_as_run(drive, own, conditions) for drive, own in zip(drives, by_drive, strict=True)]
+    live = comparison.score(runs, policy)
+    everyone = {f"live: {Path(loaded.name).name}, adaptive": live}
+    everyone |= comparison.baselines(policy, live["link"]["probes_per_frame"])
+    outcomes = {name: _outcome(scores) for name, scores in everyone.items()}
     simulated = any(drive.site.simulated for drive in drives)
     return Demo(len(choices), drives[0].powers.shape[1], simulated, outcomes, animation, recording)
 
@@ -101,6 +111,7 @@ def animate(
     site: PathLike | Site | None = None,
     topics: dict[str, str] | None = None,
     overwrite: bool = False,
+    radio: str = "ideal",
 ) -> Path:
     """Write a GIF of one drive, by default the longest, as a model tracks it. It needs no ROS."""
     check_writable(Path(out), overwrite, ANIMATION, files_read(bag, models=[model], site=site))
@@ -110,16 +121,16 @@ def animate(
     if chosen is None:
         first, last = drives[0].number, drives[-1].number
         raise InputError(f"{bag} has no drive {drive}: they run from {first} to {last}")
-    tracked = forecasts(bag, model, feedback, drives=[chosen.number], site=site, topics=topics)
+    tracked = forecasts(bag, model, feedback, radio=radio, drives=[chosen.number], site=site, topics=topics)
     by_stamp = {forecast.stamp: _choice(forecast, served) for forecast, served in tracked}
     choices = [by_stamp[stamp] for stamp in chosen.stamps.tolist()]
     with whole_output(Path(out), overwrite) as draft:
-        _draw(chosen, choices, model, draft, feedback, site, topics)
+        _draw(chosen, choices, model, draft, feedback, radio, site, topics)
     return Path(out)
 
 
 def _choice(forecast: Forecast, served: int | None) -> Shown:
-    return Shown(int(forecast.beams[0, 0]) if served is None else served, np.flatnonzero(forecast.probes))
+    return Shown(forecast.beam if served is None else served, np.flatnonzero(forecast.probes))
 
 
 def _draw(
@@ -127,32 +138,30 @@ def _draw(
     choices: Sequence[Shown],
     model: Model,
     out: Path,
-    feedback: str = "adaptive",
+    feedback: str,
+    radio: str,
     site: Site | None = None,
     topics: dict[str, str] | None = None,
 ) -> None:
     codebook = codebook_of(drive, model)
     kind = "simulated" if drive.site.simulated else "recorded"
-    title = f"A {kind} drive: model {Path(model.name).name}, feedback {feedback}"
+    title = f"A {kind} drive: model {Path(model.name).name}, feedback {feedback}, {radio} radio"
     animation = Animation(drive, choices, codebook, model.extractor(drive.site, codebook).array_yaw, title)
     with Bag(drive.bag, topics) as bag:
         events = fused(bag, Fusion(site, model.card.site))
         animation.write(out, (each for each in events if isinstance(each, Frame)))
 
 
-def _outcome(drives: Sequence[Drive], by_drive: Sequence[Sequence[Shown]]) -> Outcome:
-    by_frame, probes = [], []
-    for drive, choices in zip(drives, by_drive, strict=True):
-        by_frame.append(true_losses(drive)[np.arange(len(drive)), [choice.served for choice in choices]][1:])
-        probes += [len(choice.probes) for choice in choices[1:]]
-    losses = np.concatenate(by_frame)
-    good = losses[np.isfinite(losses)] <= GOOD_LOSS
-    return Outcome(mean(losses), mean(good * 1.0), float(np.mean(probes)))
+def _as_run(drive: Drive, choices: Sequence[Shown], conditions: Conditions) -> Run:
+    """The beams and probes that the nodes published, in the form that is scored."""
+    run = Run.blank(drive, drive.powers.shape[1], keep=False)
+    run.served[:], run.probes[:] = zip(
+        *((choice.served, len(choice.probes)) for choice in choices), strict=True
+    )
+    run.in_hand[np.argmax(drive.measured_count > 0) + conditions.wait :] = True
+    return run
 
 
-def _baselines(drives: Sequence[Drive], model: Model) -> dict[str, Outcome]:
-    comparison, outcomes = Comparison(model, ModelSystem(model).step(drives), drives), {}
-    for name, scores in comparison.baselines(Policy()).items():
-        now, link = scores["horizons"][0], scores["link"]
-        outcomes[name] = Outcome(now["loss_db"], link["within_1_db"], link["probes_per_frame"])
-    return outcomes
+def _outcome(scores: Scores) -> Outcome:
+    link = scores["link"]
+    return Outcome(link["loss_db"], link["within_1_db"], link["probes_per_frame"])

@@ -5,7 +5,7 @@ from typing import Any
 from rich import box, table
 from rich.console import Console
 
-from beam_tracking_ros.evaluation.summary import TextTable, headline, tables, verdicts
+from beam_tracking_ros.evaluation.summary import TextTable, headline, notes, tables, verdicts
 
 
 def _console() -> Console:
@@ -28,7 +28,4 @@ def print_results(results: dict[str, Any]) -> None:
     print(headline(results))
     for content in tables(results):
         print_table(content)
-    print("", *verdicts(results), sep="\n")
-    for name, scores in results["models"].items():
-        if (share := scores["link"]["mismatch_share"]) > 0.1:
-            print(f"{name} reports a site mismatch in {share:.0%} of frames: adapt it, or train on this site")
+    print("", *notes(results), "", *verdicts(results), sep="\n")

@@ -159,7 +159,7 @@ def read_drives(
     reports: list[Report] = []
     lateness: dict[str, list[int]] = defaultdict(list)
     with Bag(path, topics) as bag:
-        truth: dict[int, np.ndarray] = {}
+        truth = {report.stamp: report.powers for report in bag.true_reports()}
         for event in _fused(_timed(bag.readings(), lateness), Fusion(overrides, fallback)):
             if isinstance(event, Report):
                 reports.append(event)

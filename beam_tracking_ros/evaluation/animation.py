@@ -32,7 +32,7 @@ VEHICLE, PROBED, SERVED, BEST = "#3d9bff", "#ffc233", "#35e06a", "#ff5ad9"
 
 
 class Shown(NamedTuple):
-    """What the tracker did in one frame."""
+    """What the tracker did in one slot."""
 
     served: int
     probes: np.ndarray  # beam indices
@@ -41,7 +41,7 @@ class Shown(NamedTuple):
 @dataclass
 class Animation:
     drive: Drive
-    choices: Sequence[Shown]  # one a frame
+    choices: Sequence[Shown]  # one a slot
     codebook: Codebook
     array_yaw: float | None  # None: beams are not drawn in the scene
     title: str
@@ -57,7 +57,7 @@ class Animation:
         pictures = []
         for index in range(0, len(self.drive), every):
             canvas.restore_region(still)
-            self._show(index, clouds.get(index, np.zeros((0, 2))))
+            self._show(index, clouds.get(self.drive.frame_of[index], np.zeros((0, 2))))
             for artist in self._moving:
                 self._figure.draw_artist(artist)
             pictures.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
@@ -69,16 +69,16 @@ class Animation:
 
     def _clouds(self, frames: Iterable[Frame], every: int) -> dict[int, np.ndarray]:
         """(n, 2) east and north of the returns above the road, by frame."""
-        clouds = {}
+        clouds, shown = {}, set(self.drive.frame_of[::every].tolist())
         for frame in frames:
             if frame.drive != self.drive.number:
                 continue
             cloud, pose = frame.reading(Cloud), frame.poses.get("lidar")
-            if frame.index % every == 0 and cloud is not None and pose is not None:
+            if frame.index in shown and cloud is not None and pose is not None:
                 points = placed_points(cloud.points, pose, MOST_POINTS)
                 road = -math.inf if frame.site.ground_z is None else frame.site.ground_z + GROUND_CLEARANCE
                 clouds[frame.index] = points[points[:, 2] > road, :2]
-            if frame.index == len(self.drive) - 1:
+            if frame.index == self.drive.frame_of[-1]:
                 break
         return clouds
 
@@ -88,7 +88,7 @@ class Animation:
         by_angle = "beam, by angle" if self.codebook.beam_angles is not None else "beam"
         for axes, across, up in (
             (scene, "east (m)", "north (m)"),
-            (chart, "time (s); lighter is more recorded power", by_angle),
+            (chart, "time (s); lighter is more power", by_angle),
         ):
             axes.set_facecolor(BACKGROUND)
             axes.set_xlabel(across, color=INK)
@@ -129,7 +129,7 @@ class Animation:
         drive, ranks = self.drive, self.codebook.ranks
         self._times = (drive.stamps - drive.stamps[0]) / SECOND
         unknown = np.full((len(drive), len(ranks)), np.nan)
-        self._losses = losses_of(drive.powers) if drive.powers.size else unknown
+        self._losses = losses_of(drive.truth) if drive.powers.size else unknown
         in_order = self._losses[:, np.argsort(ranks, kind="stable")]
         by_rank = in_order.reshape(len(drive), self.codebook.beams, -1)
         reach = min(SHOWN_LOSS, np.fmax(np.fmax.reduce(self._losses, axis=None), 1))
@@ -140,7 +140,7 @@ class Animation:
         (self._probe_dots,) = chart.plot([], [], ".", color=PROBED, markersize=3)
         (self._served_line,) = chart.plot([], [], "_", color=SERVED, markersize=3, markeredgewidth=1.5)
         self._cursor = chart.axvline(0, color=INK, linewidth=0.6)
-        keys = {"probed": PROBED, "served": SERVED, "best in the recording": BEST}
+        keys = {"probed": PROBED, "served": SERVED, "best": BEST}
         chart.legend(
             [Line2D([], [], color=colour, linewidth=3) for colour in keys.values()], list(keys),
             loc="lower right", bbox_to_anchor=(1.02, 1.0), ncol=3, frameon=False, labelcolor=INK, fontsize=9,
@@ -158,7 +158,7 @@ class Animation:
         outline = corners.real * RECEIVER_SIZE[0] + 1j * corners.imag * RECEIVER_SIZE[1]
         outline = outline * np.exp(1j * np.nan_to_num(motion[5])) + complex(*motion[:2])
         self._car.set_xy(np.column_stack([outline.real, outline.imag]))
-        best = [beam for beam in [self.drive.best[index]] if beam >= 0]
+        best = np.flatnonzero(self._losses[index] == 0)[:1]
         for colour, beams, share in ((PROBED, probes, 0.6), (SERVED, [served], 1.0), (BEST, best, 1.15)):
             self._rays[colour].set_segments(self._segments(motion, beams, share))
         self._probe_dots.set_data(*(each[: self._probes_until[index]] for each in self._probed))

@@ -21,6 +21,7 @@ BASELINE_STYLES = {
     comparison.PERIODIC_SWEEP: ("#8c564b", "v"),
     comparison.NEIGHBOURS: ("#bcbd22", "P"),
     comparison.ALPHA_BETA: ("#e377c2", "X"),
+    comparison.SWEEP_EVERY_SLOT: ("#000000", "*"),
 }
 MOST_MAP_POINTS = 20_000
 
@@ -70,8 +71,10 @@ def loss_by_horizon(everyone: Mapping[str, Scores]) -> Figure:
     return figure
 
 
-def loss_against_probes(curves: Mapping[str, Sequence[tuple[float, float]]]) -> Figure:
-    figure, axes = new_axes("probes a frame", "loss, dB")
+def loss_against_probes(measured: comparison.ProbeCurves) -> Figure:
+    figure, axes = new_axes("probes a slot", "loss, dB")
+    axes.set_title(measured.caption, fontsize=9)
+    curves = measured.points
     floored = {name: [(x, max(y, SMALLEST_LOSS)) for x, y in curve] for name, curve in curves.items()}
     draw_curves(axes, floored)
     if any(curves.values()):
@@ -94,10 +97,19 @@ def beam_against_time(run: Run, codebook: Codebook) -> Figure:
     return figure
 
 
+def _settled(run: Run) -> slice:
+    """The slots from the first report on; all of them where there is none."""
+    return slice(int(run.in_hand.argmax()), None)
+
+
+def settled_losses(run: Run) -> np.ndarray:
+    return served_losses(run)[_settled(run)]
+
+
 def failure_map(runs: Sequence[Run]) -> Figure | None:
     """None without positions or sweeps."""
-    positions = np.concatenate([run.drive.motion[1:, :2] for run in runs])
-    losses = np.concatenate([served_losses(run)[1:] for run in runs])
+    positions = np.concatenate([run.drive.motion[_settled(run), :2] for run in runs])
+    losses = np.concatenate([settled_losses(run) for run in runs])
     known = np.flatnonzero(np.isfinite(losses) & np.isfinite(positions[:, 0]))
     if not len(known):
         return None

@@ -39,7 +39,7 @@ class Conditions:
 def slot_readings(radio: Radio, powers: np.ndarray, asked: np.ndarray, drive: int, slot: int) -> np.ndarray:
     """(beams,) dB that `radio` reports of the `asked` beams, NaN for the rest.
 
-    The noise is seeded by the drive's number and the slot's, so every rule and the replay nodes meet the same.
+    The noise is seeded by drive and slot, so every rule and the replay nodes meet the same.
     """
     return radio.measure(powers, asked, np.random.default_rng([drive % 2**32, slot]))
 

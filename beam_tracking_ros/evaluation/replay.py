@@ -140,6 +140,9 @@ def _play_drive(
     on_the_way: deque[tuple[int, Report]] = deque()  # each with the first slot that may use it
     # A slot in which nothing was recorded is no turn of the radio.
     turns = (drive.measured_count > 0) & (policy.mode != "none")
+    # Sweeps that were recorded in whole dB are exact on no radio, so there the rule's own revision counts.
+    exact = not (radio.noise or radio.step) and bool(np.nan_to_num(drive.powers % 1).any())
+    instant = policy.probing and not (radio.delay or lag)
     rule.begin_drive()
     for slot, stamp in enumerate(drive.stamps.tolist()):
         if slot >= lag and drive.new_frame[slot - lag]:
@@ -153,14 +156,12 @@ def _play_drive(
         asked = forecast.probes if policy.probing else np.ones_like(forecast.probes)
         if turns[slot]:
             readings = slot_readings(radio, drive.powers[slot], asked, drive.number, drive.first + slot)
-            instant = policy.probing and not radio.delay and bool(np.isfinite(readings).any())
-            if instant and not lag:
+            if instant and np.isfinite(readings).any():
                 rule.report(Report(stamp, readings))
-                served, reports = rule.decide(stamp).beam, reports + 1
+                revised, reports = rule.decide(stamp), reports + 1
+                served = int(np.nanargmax(readings)) if exact else revised.beam
             else:
                 on_the_way.append((slot + conditions.wait, Report(stamp, readings)))
-            if instant and (lag or not radio.noise):  # the radio itself keeps the strongest
-                served = int(np.nanargmax(readings))
         yield PlayedSlot(forecast, served, readings, reports, rule.status(stamp))
 
 

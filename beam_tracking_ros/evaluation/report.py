@@ -10,9 +10,10 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from beam_tracking_ros.evaluation import plots
-from beam_tracking_ros.evaluation.metrics import mean, served_losses
+from beam_tracking_ros.evaluation.comparison import ProbeCurves
+from beam_tracking_ros.evaluation.metrics import mean
 from beam_tracking_ros.evaluation.replay import Run
-from beam_tracking_ros.evaluation.summary import TextTable, headline, tables, verdicts
+from beam_tracking_ros.evaluation.summary import TextTable, everyone_on, headline, notes, tables, verdicts
 from beam_tracking_ros.radio.codebook import Codebook
 
 STYLE = """
@@ -31,32 +32,37 @@ def report_page(
     results: dict[str, Any],
     runs: Mapping[str, Sequence[Run]],
     codebook: Codebook,
-    probe_curves: Mapping[str, Sequence[tuple[float, float]]],
+    probe_curves: ProbeCurves,
     provenance: Mapping[str, Any],
 ) -> str:
-    everyone = results["models"] | results["baselines"]
+    """The figures are those of the curves' radio, as `runs` must be."""
+    everyone = everyone_on(results["radios"][probe_curves.radio])
     figures: dict[str, Figure | None] = {"Top-K accuracy of the forecast, horizon 0": plots.top_k(everyone)}
-    if any(probe_curves.values()):
+    if any(probe_curves.points.values()):
         figures["Loss by horizon"] = plots.loss_by_horizon(everyone)
-        figures["Loss against probes"] = plots.loss_against_probes(probe_curves)
+        figures[f"Loss against probes: {probe_curves.caption}"] = plots.loss_against_probes(probe_curves)
     for name, own in runs.items():
         figures[f"{name}: where it fails"] = plots.failure_map(own)
-        losses = [(mean(served_losses(run)[1:]), run) for run in own]
+        losses = [(mean(plots.settled_losses(run)), run) for run in own]
         ranked = sorted(((loss, run) for loss, run in losses if loss is not None), key=lambda each: each[0])
         for kind, index in (("median", len(ranked) // 2), ("worst", -1)) if ranked else ():
             loss, run = ranked[index]
             figures[f"{name}: the {kind} drive, {loss:.2f} dB"] = plots.beam_against_time(run, codebook)
+    *details, overview = tables(results)
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width">',
         f"<title>Beam tracking report</title><style>{STYLE}</style><h1>Beam tracking report</h1>",
         *(f'<p class="verdict">{escape(verdict)}</p>' for verdict in verdicts(results)),
         f"<p>{escape(', '.join(results['bags']))}: {escape(headline(results))}. "
-        "Loss is the served beam's power below the best beam's. Repeat-last-beam is told the true past.</p>",
+        "Loss is the served beam's power below the best beam's.</p>",
+        *(f"<p>{escape(note)}</p>" for note in notes(results)),
+        _table(overview),
+        f"<h2>The {escape(probe_curves.radio)} radio</h2>",
         '<div class="figures">',
         *(_figure(caption, figure) for caption, figure in figures.items() if figure is not None),
         "</div>",
-        *map(_table, tables(results)),
+        *map(_table, details),
         "<h2>Provenance</h2>",
         *(f"<h3>{escape(name)}</h3><pre>{escape(_facts(facts))}</pre>" for name, facts in provenance.items()),
         "</html>",

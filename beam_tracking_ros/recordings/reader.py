@@ -12,8 +12,8 @@ from beam_tracking_ros.recordings.codecs import decode, encode
 from beam_tracking_ros.recordings.storage.base import StoredTopic
 from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
 from beam_tracking_ros.recordings.topic_mapping import match_topics
-from beam_tracking_ros.recordings.topics import INPUT_TOPICS, SITE, TF
-from beam_tracking_ros.sensing.readings import Reading, StaticTransforms, Transform
+from beam_tracking_ros.recordings.topics import INPUT_TOPICS, POWERS, SITE, TF, TRUE_POWERS
+from beam_tracking_ros.sensing.readings import Reading, Report, StaticTransforms, Transform
 from beam_tracking_ros.sensing.site import Site
 
 logger = logging.getLogger(__name__)
@@ -95,6 +95,20 @@ class Bag:
                 self._skip(topic, str(error))
             else:
                 yield reading, time
+
+    def true_reports(self) -> Iterator[Report]:
+        """The noiseless powers that a simulation keeps beside this link's reports."""
+        reports = self._channels.get(POWERS)
+        name = reports and reports.name.removesuffix(POWERS) + TRUE_POWERS
+        channels = [channel for channel in self._recording.counts if channel.name == name]
+        for channel, _, stored in self._recording.messages(channels) if channels else ():
+            try:
+                report = decode(POWERS, channel.msgtype, as_cdr(channel, stored))
+            except InputError as error:
+                self._skip(TRUE_POWERS, f"{TRUE_POWERS}: {str(error).removeprefix(f'{POWERS}: ')}")
+            else:
+                assert isinstance(report, Report)
+                yield report
 
     def first_site(self) -> Site:
         """What the bag's first `site` message states; empty without one."""

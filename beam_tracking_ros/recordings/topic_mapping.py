@@ -59,7 +59,7 @@ def role_by_type(recording: Recording, channel: StoredTopic, depth_too: bool = F
 
     A depth picture is no camera, but it can be decoded as one: `depth_too` is for describing it.
     """
-    if is_output(channel.name):
+    if is_output(channel.name) or is_named(channel.name, topics.TRUE_POWERS):
         return None
     if channel.msgtype == topics.COMPRESSED_IMAGE_TYPE and not depth_too and _holds_ranges(channel):
         return None

@@ -11,6 +11,7 @@ CAMERA_COMPRESSED = "camera/image/compressed"
 RADAR_CUBE = "radar/cube"
 RADAR_POINTS = "radar/points"
 POWERS = "radio/powers"
+TRUE_POWERS = "radio/true_powers"  # a simulation's, without noise: for scoring, and never an input
 DRIVE = "drive"
 SITE = "site"
 VOXELS = "fusion/voxels"

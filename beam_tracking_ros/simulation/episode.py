@@ -11,7 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from beam_tracking_ros.recordings.codecs import encode
 from beam_tracking_ros.recordings.codecs.cdr import TYPES
+from beam_tracking_ros.recordings.topics import TRUE_POWERS
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.simulation.link import ANTENNA_HEIGHT, decibels, measured_powers, true_powers
 from beam_tracking_ros.simulation.plan import Plan
@@ -150,6 +152,8 @@ def _report(
         stamp = drive.start + offset
         powers = true_powers(radio, rays, drive.link.station.yaw, vehicles.yaws[drive.link.car])
         truth = bytes(TYPES.serialize_cdr(TYPES.types[_BOOL](bool(in_sight)), _BOOL))
+        _, msgtype, noiseless = encode(Report(stamp, decibels(powers)))
         for spool, noisy in zip(drive.spools, noise, strict=True):
             spool.write_raw(LINE_OF_SIGHT_TOPIC, _BOOL, truth, stamp)
+            spool.write_raw(TRUE_POWERS, msgtype, noiseless, stamp)
             spool.write(Report(stamp, decibels(measured_powers(radio, powers, random) if noisy else powers)))

@@ -78,15 +78,16 @@ def demo(
     folders = (Path("out", f"demo-{run}" if run > 1 else "demo") for run in count(1))
     out = out or next(folder for folder in folders if overwrite or not folder.exists())
     result = running.demo(out, bag, model, overwrite)
-    title = f"{result.frames} {'simulated' if result.simulated else 'recorded'} frames, {result.beams} beams"
+    kind = "simulated" if result.simulated else "recorded"
+    title = f"{result.frames} {kind} slots, {result.beams} beams, the {result.radio} radio"
     rows = [
         [name, number(loss), percent(within), number(probes, 2), percent(1 - probes / result.beams)]
         for name, (loss, within, probes) in result.outcomes.items()
     ]
     print_table(
-        TextTable(title, ["", "loss dB", "within 1 dB %", "probes a frame", "measurements saved %"], rows)
+        TextTable(title, ["", "loss dB", "within 1 dB %", "probes a slot", "measurements saved %"], rows)
     )
-    print("Loss is against each frame's best beam. A drive's opening sweep is not counted.")
+    print("Loss is against each slot's best beam. A drive's opening sweep is not counted.")
     print(f"Animation: {result.animation}\nRecording: {result.recording}")
 
 
@@ -96,6 +97,7 @@ def animate(
     out: Annotated[Path, Option(help="The GIF to write.")],
     model: options.Model = DEFAULT_MODEL,
     feedback: options.Feedback = "adaptive",
+    radio: options.Radio = "ideal",
     drive: Annotated[int | None, Option(help="The drive's number. Default: the longest.")] = None,
     params: options.Params = None,
     topic: options.Topics = None,
@@ -104,7 +106,7 @@ def animate(
     """Make the demo's animation of cloud, vehicle and beams from any bag."""
     from beam_tracking_ros.api import running
 
-    running.animate(bag, out, model, feedback, drive, params, options.chosen_topics(topic), overwrite)
+    running.animate(bag, out, model, feedback, drive, params, options.chosen_topics(topic), overwrite, radio)
     print(f"Wrote {out}")
 
 
