@@ -113,7 +113,7 @@ def test_the_manual_lists_every_topic_parameter_and_executable():
     rows = dict(re.findall(r"(?m)^\| `([^`]+)` \| (.*) \|$", (ROOT / "docs" / "ros.md").read_text()))
     ours = [
         getattr(messages, name)
-        for name in ("BEAM", "FORECAST", "MARKERS", "FRAME", "STATE", "CUE", "RECEIPT")
+        for name in ("BEAM", "FORECAST", "MARKERS", "FRAME", "LINK_STATE", "SCENE", "CUE", "RECEIPT")
     ]
     names = {*INPUT_TOPICS, *DISPLAYS, *ours, *EXECUTABLES, *(f"site.{name}" for name in Site.model_fields)}
     assert names - {"tf_static"} <= rows.keys()

@@ -65,7 +65,7 @@ def test_diagnostics_say_why_no_beam_comes_out(rig):
     assert rig.log.count("unknown frame") <= 2
 
     forecasts = rig.listen("beam_forecast")
-    repeat_until(rig, lambda: "probes a frame" in rig.status("tracker"), fix, sweep, stamps=stamps)
+    repeat_until(rig, lambda: "probes a slot" in rig.status("tracker"), fix, sweep, stamps=stamps)
     repeat_until(
         rig,
         lambda: "values, not 32" in rig.status("tracker")["message"],
@@ -125,15 +125,16 @@ def test_both_matrices_are_published_and_never_taken_back_in(rig):
     assert rig.node.count_subscribers(f"/{rig.namespace}/fusion/voxels") == 1
 
 
-def test_the_beam_follows_the_forecast_between_frames(rig):
-    rig.start(model="none", site=SITE, feedback="sweep")
+def test_the_beam_follows_the_forecast_where_slots_are_further_apart_than_the_models_step(rig, street_model):
+    rig.start(model=str(street_model), feedback="sweep")
     forecasts, beams = rig.listen("beam_forecast"), rig.listen("beam", Int32)
-    for index in range(12):  # two beams a frame
-        stamp = START + index * STEP
-        rig.send(Report(stamp, -np.minimum((np.arange(BEAMS) - 2.0 * index) ** 2, 20)))
-        forecast = rig.until(lambda stamp=stamp: heard_at(forecasts, stamp))
-    assert ranked(forecast, 4)[0] > ranked(forecast, 0)[0] + 3
-    rig.until(lambda: beams and beams[-1].data == ranked(forecast, 4)[0])
+    for fix, sweep in list(street_drive(0))[:16:3]:
+        rig.send(fix)
+        forecast = rig.until(lambda stamp=fix.stamp: heard_at(forecasts, stamp))
+        rig.send(sweep)
+    now, last = ranked(forecast, 0)[0], ranked(forecast, 4)[0]
+    assert abs(last - now) > 3
+    rig.until(lambda: beams and abs(beams[-1].data - last) <= 1)
     for row in rows_of(forecast):
         assert (row["x"], row["y"]) == pytest.approx(
             (np.cos(ANGLES[row["beam"]]), np.sin(ANGLES[row["beam"]]))
@@ -186,12 +187,11 @@ def test_links_are_found_keep_their_own_beams_when_they_cross_and_expire(rig, st
     rig.until(lambda: not rig.node.count_publishers(f"/{rig.namespace}/cars/b/beam"))
 
 
-def test_a_tracker_refuses_frames_prepared_for_another_model(rig, street_model):
+def test_a_fusion_node_that_was_given_another_model_follows_the_trackers(rig, street_model):
     rig.start_executable("fusion_node", model="none")
     rig.start_executable("tracker_node", model=street_model)
-    fix, _ = next(street_drive(0))
-    repeat_until(rig, lambda: "another model" in rig.status("tracker")["message"], fix)
-    assert rig.status("tracker")["forecasts"] == "0"
+    fix, cloud, _ = next(street_drive(0, lidar=True))
+    repeat_until(rig, lambda: int(rig.status("tracker").get("forecasts", 0)), fix, cloud)
 
 
 def test_markers_point_at_the_vehicle_and_cost_nothing_unwatched(rig):
@@ -218,13 +218,14 @@ def test_markers_point_at_the_vehicle_and_cost_nothing_unwatched(rig):
     car, tip = drawn()["vehicle"].pose.position, drawn()["served"].points[1]
     assert np.hypot(tip.x - car.x, tip.y - car.y) < 1
     assert {marker.header.frame_id for marker in arrays[-1].markers} == {"site"}
+    rig.until(lambda: "no_reports" in drawn()["status"].text)
 
 
 def test_the_example_radio_is_steered_along_with_few_probes(rig):
     example = runpy.run_path(str(ROOT / "examples" / "radio_bridge.py"))
     array = example["Array"]()
     bridge = example["RadioBridge"](array, namespace=rig.namespace)
-    rig.start(model="none")
+    rig.start()
     rig.executor.add_node(bridge)
     try:
         for low, high in ((0, 28), (36, 64)):

@@ -20,6 +20,7 @@ from nodes.harness import (
     stamp_of,
 )
 from PIL import Image as Picture
+from rig import mixed_drive
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image, NavSatFix, PointCloud2
 from std_msgs.msg import String
@@ -27,13 +28,17 @@ from std_srvs.srv import Trigger
 from synthetic import BEAMS, GRID, STEP, street_drive, street_site, write_street_bag
 
 from beam_tracking_ros import api
+from beam_tracking_ros.drives.drives import read_drives
+from beam_tracking_ros.evaluation.radios import Conditions
+from beam_tracking_ros.evaluation.replay import ModelSystem, play
+from beam_tracking_ros.radio.measuring import RADIOS
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.recordings.writer import BagWriter
 from beam_tracking_ros.sensing.readings import Cloud, Fix, Report, StaticTransforms, Transform, VoxelMatrix
 
 
-def assert_equals_predict(recording, bag, model, feedback, passes=1):
-    table = api.predict(bag, model, feedback, recording.with_suffix(".csv"))
+def assert_equals_predict(recording, bag, model, feedback, passes=1, radio="ideal"):
+    table = api.predict(bag, model, feedback, recording.with_suffix(".csv"), radio=radio)
     with table.open() as file:
         rows = list(csv.DictReader(file)) * passes
     forecasts, beams = recorded(recording, "/beam_forecast", PointCloud2), recorded_beams(recording)
@@ -50,14 +55,23 @@ def assert_equals_predict(recording, bag, model, feedback, passes=1):
             assert " ".join(f"{point['probability']:.5g}" for point in top) == row["probabilities"]
 
 
-def test_a_bag_looped_three_times_in_lockstep_equals_predict_on_each_pass(short_bag, street_model, tmp_path):
-    replay(short_bag, tmp_path / "out", "--model", street_model, "--rate", 0, "--set", "passes=3")
-    assert_equals_predict(tmp_path / "out", short_bag, street_model, "adaptive", passes=3)
+def test_a_bag_looped_three_times_in_lockstep_equals_predict_on_each_pass(short_bag, tmp_path):
+    """Only `none` learns nothing from one pass for the next."""
+    replay(short_bag, tmp_path / "out", "--model", "none", "--rate", 0, "--set", "passes=3")
+    assert_equals_predict(tmp_path / "out", short_bag, "none", "adaptive", passes=3)
     forecasts = recorded(tmp_path / "out", "/beam_forecast", PointCloud2)
     reports = recorded(tmp_path / "out", "/radio/powers", Image)
     assert [np.flatnonzero(np.isfinite(powers_of(each))).tolist() for each in reports] == list(
         map(probes_of, forecasts)
     )
+
+
+@pytest.mark.parametrize("radio", ["typical", "slow"])
+def test_a_late_and_noisy_radio_that_is_faster_than_the_sensors_equals_predict(radio, tmp_path):
+    bag = mixed_drive(seconds=4, gnss_rate=2.0).write(tmp_path / "bag")
+    replay(bag, tmp_path / "out", "--rate", 0, "--radio", radio)
+    assert len(recorded_beams(tmp_path / "out")) == 80
+    assert_equals_predict(tmp_path / "out", bag, "general", "adaptive", radio=radio)
 
 
 def write_awkward_bag(path):
@@ -146,6 +160,15 @@ def test_a_timed_replay_closes_the_loop(cloudless_bag, tmp_path):
         assert (powers_of(report)[measured] == sweeps[stamp_of(report)][measured]).all()
         answered |= {stamp_of(report)} if measured.tolist() == asked[stamp_of(report)] else set()
     assert len(answered) > len(sweeps) / 2  # a loaded machine makes a few forecasts miss their report
+
+
+def test_a_timed_replay_imposes_the_noise_of_evaluate(cloudless_bag, tmp_path):
+    replay(cloudless_bag, tmp_path / "out", "--rate", 4, "--radio", "slow", "--feedback", "sweep")
+    system, policy = ModelSystem(api.load_model("none")), api.Policy(feedback="sweep")
+    played = play(system, read_drives(cloudless_bag), policy, Conditions(RADIOS["slow"]))
+    reports = map(powers_of, recorded(tmp_path / "out", "/radio/powers", Image))
+    measured = [powers for powers in reports if np.isfinite(powers).any()]
+    assert np.array_equal(measured, [slot.readings for slot in played])
 
 
 def test_a_loop_in_simulated_time_is_recorded_pass_after_pass(cloudless_bag, tmp_path):

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from rig import Radio, mixed_drive
 
+from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.sensing.clocks import ClockAligner
 from beam_tracking_ros.sensing.fusion import Fusion
-from beam_tracking_ros.sensing.readings import SECOND, Cloud, Fix
+from beam_tracking_ros.sensing.readings import SECOND, Cloud, Fix, Report
 
 NOW, STEP, DAY = 1_700_000_000 * SECOND, SECOND // 10, 86_400 * SECOND
 TIMES = range(NOW, NOW + 30 * STEP, STEP)
@@ -62,3 +64,55 @@ def test_one_message_that_was_held_up_does_not_move_another_sensors_stamps():
         aligner.align(sensor, SECOND, SECOND)
     aligner.align("gnss", 2 * SECOND, 11 * SECOND)
     assert aligner.align("radio", 12 * SECOND, 12 * SECOND) == 12 * SECOND
+
+
+@pytest.mark.parametrize("early", ["lidar", "radio"])
+@pytest.mark.parametrize("offset", [SECOND // 5, SECOND * 4 // 5])
+def test_stamps_from_the_near_future_are_pulled_back_by_a_constant(early, offset):
+    aligner, random, errors = ClockAligner(), np.random.default_rng(0), set()
+    for time in TIMES:
+        for sensor in ("gnss", "lidar", "radio"):
+            arrival = time + int(random.integers(SECOND // 50))
+            aligned = aligner.align(sensor, time + offset * (sensor == early), arrival)
+            assert aligned == time or sensor == early
+            errors |= {aligned - time} - {0}
+    assert len(errors) == 1 and 0 < errors.pop() < SECOND / 50
+    assert aligner.corrections == {early: pytest.approx(-offset / SECOND, abs=0.02)}
+
+
+@pytest.mark.parametrize("recorder", [0, -SECOND // 2, 238 * DAY])
+def test_stamps_in_the_past_are_a_delay_whatever_the_recorders_clock(recorder):
+    aligner = ClockAligner()
+    for time in TIMES:
+        for sensor, delay in (("gnss", 0), ("radio", SECOND * 3 // 10)):
+            assert aligner.align(sensor, time, time + delay + recorder) == time
+    assert aligner.delays == {"gnss": 0, "radio": 0.3} and aligner.corrections == {}
+
+
+def test_one_stamp_from_the_future_moves_no_other():
+    aligner = ClockAligner()
+    for index, time in enumerate(TIMES):
+        aligner.align("gnss", time, time)
+        stamp = time + SECOND * (index == 10)
+        assert aligner.align("radio", stamp, time) == stamp
+
+
+@pytest.mark.parametrize("offset", [0.2, 0.5, 0.8])
+def test_a_bag_whose_radio_clock_is_ahead_pairs_each_sweep_with_its_own_slot(offset, tmp_path):
+    scene = mixed_drive(seconds=3)
+    (drive,) = read_drives(scene.write(tmp_path / "bag", Radio(stamp_offset=offset)))
+    assert np.allclose(drive.stamps / SECOND, scene.times, atol=1e-3, rtol=0)
+    assert np.allclose(drive.powers, scene.powers)
+
+
+@pytest.mark.parametrize("offset", [0, -SECOND * 4 // 5, SECOND * 4 // 5])
+@pytest.mark.parametrize("fix_every", [10, 25])
+def test_a_slow_gnss_and_a_wrong_radio_clock_break_no_drive_and_hold_up_no_report(fix_every, offset):
+    fusion, frames = Fusion(), []
+    for index, time in enumerate(range(NOW, NOW + 100 * STEP, STEP)):
+        if index % fix_every == 0:
+            frames += fusion.push(Fix(time, 48.0, 11.0, 0.0), time)
+        *completed, report = fusion.push(Report(time + offset, np.zeros(4, np.float32)), time)
+        frames += completed
+        assert isinstance(report, Report)
+    assert {frame.drive for frame in frames} == {0} and len(frames) >= 100 // fix_every
