@@ -62,7 +62,12 @@ def median_ms(work: Callable[[Any], object], items: Iterable[Any]) -> float:
 
 def forecast_ms(model: Model, frames: list[Frame]) -> float:
     link = Link(model, Policy(feedback="none"))
-    return median_ms(lambda frame: link.forecast(Observation.of(frame, model.card.views)), frames)
+
+    def slot(frame: Frame) -> None:
+        link.observe(Observation.of(frame, model.card.views))
+        link.decide(frame.stamp)
+
+    return median_ms(slot, frames)
 
 
 def plain_radar_maps(iq: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -65,10 +65,9 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run([*launcher(workers), __file__, *sys.argv[1:], "--into", folder], check=True)
             seconds[workers] = statistics.median(json.loads(Path(folder, "seconds.json").read_text()))
-            models = api.evaluate(options.bag, sorted(Path(folder).glob("*.beam")), fold=FOLD).results[
-                "models"
-            ]
-        losses[workers] = [scores["horizons"][0]["loss_db"] for scores in models.values()]
+            models = sorted(Path(folder).glob("*.beam"))
+            evaluation = api.evaluate(options.bag, models, "best", fold=FOLD, radio="ideal")
+        losses[workers] = [evaluation.scores(str(each))["horizons"][0]["loss_db"] for each in models]
         each = " ".join(f"{loss:.4f}" for loss in losses[workers])
         mean = statistics.mean(losses[workers])
         print(

@@ -32,12 +32,12 @@ def encoded_supports(
     frames: np.ndarray,
     background: Background,
     graphs: Mapping[str, Network],
-    pointing: np.ndarray | None,
+    sines: np.ndarray | None,
 ) -> Supports:
-    """`pointing` is the model's own, if its encoder sees a direction."""
+    """`sines` are the directions of the model's beams, if its encoder sees a direction."""
     encoded = {}
-    if pointing is not None:
-        encoded["sightings"] = sightings_of(corpus, frames, background, graphs["encoder"], pointing)
+    if sines is not None:
+        encoded["sightings"] = sightings_of(corpus, frames, background, graphs["encoder"], sines)
     elif "window" in graphs:
         windows = (background.removed(corpus.views(each)) for each in corpus.windows(frames, WINDOW))
         features = [window_features(graphs["window"], stacked_maps(each)["maps"][None]) for each in windows]
@@ -49,14 +49,14 @@ def encoded_supports(
 
 
 def sightings_of(
-    corpus: Corpus, frames: np.ndarray, background: Background, encoder: Network, pointing: np.ndarray
+    corpus: Corpus, frames: np.ndarray, background: Background, encoder: Network, sines: np.ndarray
 ) -> np.ndarray:
     sightings = np.zeros((len(frames), 2), np.float32)
     for start in range(0, len(frames), CHUNK):
         chunk = frames[start : start + CHUNK]
         inputs = {
             "place": corpus.places[chunk] * np.nan,
-            **BeamDirections(pointing).inputs(corpus.far_ends(chunk)),
+            **BeamDirections(sines).inputs(corpus.far_ends(chunk)),
         }
         sightings[start : start + CHUNK] = encoder(inputs | background.removed(corpus.views(chunk)))[
             "sighting"

@@ -1,21 +1,23 @@
 """Makes a model's probabilities mean what they say, on drives that it was not fitted to."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from beam_tracking_ros.drives.drives import Drive
+from beam_tracking_ros.evaluation.replay import ModelSystem, holds_best, replay
 from beam_tracking_ros.tracking.filter.order import rank_order
 from beam_tracking_ros.tracking.filter.priors import softmax
 from beam_tracking_ros.tracking.model.card import HORIZONS, Calibration
 from beam_tracking_ros.tracking.model.model import Model
-from beam_tracking_ros.tracking.policy import Policy, allowed_feedback
+from beam_tracking_ros.tracking.policy import Policy
 
 MOST_FRAMES = 4000
 MAP_SHARES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.7)
 USUAL_MAP_SHARE = 0.35
-CANDIDATE_SHARE, WANTED_COVERAGE = 0.9, 0.915
+WANTED_COVERAGE = 0.915
 TRIMS = (1.0, 0.95, 0.9, 0.85, 0.8)
 LONE_CANDIDATE = 0.8  # top-1 share above which most candidate sets are one beam, and cannot shrink
 TRUSTED_FRAMES = 50  # with fewer, a fit is pulled towards no change
@@ -27,15 +29,21 @@ def calibrate(model: Model, drives: Sequence[Drive]) -> Calibration:
     labels = [np.where(drive.measured_count > (not drive.bare_labels), drive.best, -1) for drive in drives]
     best = np.concatenate(labels)
 
-    runs = [_forecasts(model, drive, "none") for drive in drives]
-    blind, mapped = np.concatenate([own[:, 0] for own, _ in runs]), np.concatenate([own for _, own in runs])
+    def forecasts(feedback: str) -> list[np.ndarray]:
+        return [
+            run.probabilities
+            for run in replay(ModelSystem(model), drives, Policy(feedback=feedback), keep=True)
+        ]
+
+    blind = np.concatenate([each[:, 0] for each in forecasts("none")])
+    mapped = np.concatenate([_map_probabilities(model, drive) for drive in drives])
     fits = [(*_fit_temperature(blind, best, share * mapped), share) for share in MAP_SHARES]
     # Few drives cannot show that the map is useless, so they leave it near its usual share.
     _, blind_temperature, map_share = min(
         fits, key=lambda fit: fit[0] + 5 * (fit[2] - USUAL_MAP_SHARE) ** 2 / len(drives)
     )
 
-    probabilities = np.concatenate([_forecasts(model, drive, "best")[0][1:] for drive in drives])
+    probabilities = np.concatenate([each[1:] for each in forecasts("best")])
     targets = np.concatenate(
         [
             np.r_[own, -1][drive.frames_ahead(model.card.step)[1:]]
@@ -48,28 +56,11 @@ def calibrate(model: Model, drives: Sequence[Drive]) -> Calibration:
     )
 
 
-def _forecasts(model: Model, drive: Drive, feedback: str) -> tuple[np.ndarray, np.ndarray]:
-    """The model's probabilities (frames, horizons, beams), and its radio map's (frames, beams)."""
+def _map_probabilities(model: Model, drive: Drive) -> np.ndarray:
     codebook = model.codebook_at(drive.site)
     assert codebook is not None
-    extractor, predictor = model.extractor(drive.site, codebook), model.frame_predictor(drive.site, codebook)
-    assert predictor is not None
-    memory, policy, by_id = predictor.start(1), Policy(feedback=feedback), np.argsort(rank_order(codebook))
-    reported, forecasts, mapped = np.full((1, codebook.size), np.nan, np.float32), [], []
-    for index, elapsed in enumerate(drive.elapsed(model.card.step)):
-        views = model.stack_views([drive.views(index)])
-        features = extractor(drive.motion[index, None], np.array([elapsed]), views)
-        forecast, memory = predictor.step(memory, features, *allowed_feedback(policy, reported))
-        forecasts.append(forecast[0])
-        mapped.append(features["map"][0, 0, 0, by_id])
-        reported = drive.powers[index, None]
-    return np.array(forecasts), np.array(mapped)
-
-
-def _coverage(probabilities: np.ndarray, best: np.ndarray) -> float:
-    """How often the fewest beams that add up to 90% include the best."""
-    likelier = probabilities > probabilities[np.arange(len(best)), best][:, None]
-    return float(((probabilities * likelier).sum(axis=1) < CANDIDATE_SHARE).mean())
+    features = replace(model.extractor(drive.site, codebook), encoder=None)(drive.motion, {})
+    return features.mapped.probabilities[:, 0, np.argsort(rank_order(codebook))]
 
 
 def trimmed_temperature(probabilities: np.ndarray, best: np.ndarray) -> float:
@@ -78,7 +69,9 @@ def trimmed_temperature(probabilities: np.ndarray, best: np.ndarray) -> float:
     logs, best = np.log(probabilities[best >= 0] + 1e-20), best[best >= 0]
     if len(best) < TRUSTED_FRAMES or (logs.argmax(axis=1) == best).mean() > LONE_CANDIDATE:
         return temperature
-    enough = (t for t in TRIMS if _coverage(softmax(logs / (t * temperature)), best) <= WANTED_COVERAGE)
+    enough = (
+        t for t in TRIMS if holds_best(softmax(logs / (t * temperature)), best).mean() <= WANTED_COVERAGE
+    )
     return temperature * next(enough, TRIMS[-1])
 
 

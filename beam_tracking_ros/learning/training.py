@@ -203,12 +203,12 @@ def _support_frames(
 
 def _with_supports(bare: ModelFile, corpus: Corpus, supports: list[np.ndarray]) -> ModelFile:
     graphs = {part: Graph(graph, _NAME) for part, graph in bare.graphs.items()}
-    arrays, pointing = (
+    arrays, sines = (
         bare.arrays | {"loss_table": corpus.table.astype(np.float16)},
         bare.arrays.get("pointing"),
     )
     for site, (frames, background) in enumerate(zip(supports, corpus.backgrounds, strict=True)):
-        arrays |= encoded_supports(corpus, site, frames, background, graphs, pointing).arrays(site)
+        arrays |= encoded_supports(corpus, site, frames, background, graphs, sines).arrays(site)
     return replace(bare, arrays=arrays)
 
 

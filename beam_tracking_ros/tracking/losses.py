@@ -28,7 +28,7 @@ def losses_of(powers: np.ndarray) -> np.ndarray:
 
 def best_of(powers: np.ndarray) -> np.ndarray:
     """Each row's strongest measured beam, or -1."""
-    measured = powers == powers
+    measured = ~np.isnan(powers)
     return np.where(measured.any(axis=-1), np.where(measured, powers, -np.inf).argmax(axis=-1), -1)
 
 
@@ -51,4 +51,4 @@ def fit_loss_table(powers: np.ndarray, fallback: np.ndarray, codebook: Codebook)
 def completed_losses(powers: np.ndarray, table: np.ndarray) -> np.ndarray:
     """Losses with the table's value for each beam that was not measured. Rows must hold a measurement."""
     losses = losses_of(powers)
-    return np.minimum(np.where(losses == losses, losses, table[best_of(powers)]), MAX_LOSS)
+    return np.minimum(np.where(np.isnan(losses), table[best_of(powers)], losses), MAX_LOSS)

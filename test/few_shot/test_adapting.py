@@ -13,7 +13,7 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.drives.sampling import balanced_sample, shots_of_each
 from beam_tracking_ros.recordings.writer import BagWriter
-from beam_tracking_ros.tracking.site.pointing import fit_pointing
+from beam_tracking_ros.tracking.site.beam_directions import fit_sines
 
 SINES = np.sin(ANGLES)
 
@@ -31,17 +31,17 @@ def supports_at(beams, seen):
 @pytest.mark.parametrize("truth", [np.sin(ANGLES - 0.12), 0.8 * SINES, -SINES])
 def test_beams_without_supports_are_placed_by_their_neighbours(truth):
     beams = np.arange(0, 32, 3)
-    assert fit_pointing(SINES, *supports_at(beams, truth[beams])) == pytest.approx(truth, abs=0.02)
+    assert fit_sines(SINES, *supports_at(beams, truth[beams])) == pytest.approx(truth, abs=0.02)
 
 
 def test_supports_that_saw_another_vehicle_do_not_bend_the_pointing():
     beams = np.arange(32)
     seen = np.where(beams % 5 == 0, 0.6, np.sin(ANGLES + 0.1))
-    assert fit_pointing(SINES, *supports_at(beams, seen)) == pytest.approx(np.sin(ANGLES + 0.1), abs=0.005)
+    assert fit_sines(SINES, *supports_at(beams, seen)) == pytest.approx(np.sin(ANGLES + 0.1), abs=0.005)
 
 
 def test_without_supports_the_pointing_stays():
-    assert fit_pointing(SINES, np.zeros((0, 2)), np.zeros((0, 32))) == pytest.approx(SINES)
+    assert fit_sines(SINES, np.zeros((0, 2)), np.zeros((0, 32))) == pytest.approx(SINES)
 
 
 def test_samples_thin_common_beams_first():

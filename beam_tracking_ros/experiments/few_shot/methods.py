@@ -27,7 +27,7 @@ from beam_tracking_ros.learning.workers import Workers
 from beam_tracking_ros.networks.papers.few_shot import RelationNetwork
 from beam_tracking_ros.networks.tracker.azimuth import AzimuthEncoder, Located, relate, sighting
 from beam_tracking_ros.tracking.model.relation import window_features
-from beam_tracking_ros.tracking.site.pointing import fit_pointing, nominal_pointing
+from beam_tracking_ros.tracking.site.beam_directions import fit_sines, nominal_sines
 
 OURS, PAPER = "few-shot", "paper-few-shot"
 META_EPISODES, TUNING_EPISODES = 80, 4
@@ -69,7 +69,7 @@ class Encoded:
         views = {key: protocol.cleared[key] for name in encoder.views for key in (name, f"has_{name}")}
         for chunk in np.array_split(frames, len(frames) // CHUNK + 1):
             inputs = rows_of(views, chunk) | {"far_end": np.full((len(chunk), 2), np.nan, np.float32)}
-            parts, _ = encoder.locate(as_tensors(inputs, encoder.pointing.device))
+            parts = encoder.locate(as_tensors(inputs, encoder.pointing.device))
             for whole, part in zip(located, parts, strict=True):
                 whole[chunk] = part.cpu()
         return cls(protocol, located, encoder.pointing.cpu().numpy().copy())
@@ -79,17 +79,17 @@ class Encoded:
 
     def adapt(self, episode: Task) -> np.ndarray:
         supports = episode.supports.ravel()
-        return fit_pointing(self.usual, self._sightings[supports], self.protocol.lesson.losses[supports])
+        return fit_sines(self.usual, self._sightings[supports], self.protocol.lesson.losses[supports])
 
     def __call__(self, episode: Task) -> np.ndarray:
-        pointing = torch.from_numpy(self.adapt(episode)).expand(len(episode.queries), -1)
-        evidence = relate(Located(*(part[episode.queries] for part in self.located)), pointing)
+        sines = torch.from_numpy(self.adapt(episode)).expand(len(episode.queries), -1)
+        evidence = relate(Located(*(part[episode.queries] for part in self.located)), sines)
         return evidence[:, episode.beams].numpy()
 
     def codes(self) -> Tensor:
         offsets = (self.located.sines[:, :, None] - CODE_SINES) / CODE_WIDTH
         bumps = (-0.5 * offsets.square().clamp(max=40)).exp()
-        return torch.nn.functional.normalize((self.located.log_chances.exp()[:, None] @ bumps)[:, 0])
+        return torch.nn.functional.normalize((self.located.log_probabilities.exp()[:, None] @ bumps)[:, 0])
 
 
 def train_ours(
@@ -102,7 +102,7 @@ def train_ours(
     torch.manual_seed(settings.seed)
     lesson, trainer = protocol.lesson, Trainer(settings, workers)
     shapes = {name: lesson.view_shapes[name] for name in views}
-    encoder = AzimuthEncoder(shapes, nominal_pointing(lesson.ranked), settings.field_of_view)
+    encoder = AzimuthEncoder(shapes, nominal_sines(lesson.ranked), settings.field_of_view)
     stage = few_shot.AzimuthLesson(encoder, lesson, protocol.cleared).stage(trainer)
 
     def test_figures() -> Figures:
@@ -189,12 +189,12 @@ def references(protocol: Protocol) -> dict[str, dict[str, Figures]]:
 
     place = corpus.far_ends(np.arange(len(corpus)))
     sines = place[:, 1] / np.linalg.norm(place[:, :3], axis=1)
-    sightings, usual = np.c_[np.nan_to_num(sines), np.isfinite(sines)], nominal_pointing(corpus.ranked)
+    sightings, usual = np.c_[np.nan_to_num(sines), np.isfinite(sines)], nominal_sines(corpus.ranked)
 
     def by_position(episode: Task) -> np.ndarray:
         supports = episode.supports.ravel()
-        pointing = fit_pointing(usual, sightings[supports], protocol.lesson.losses[supports])
-        return -np.abs(sightings[episode.queries, :1] - pointing[episode.beams])
+        fitted = fit_sines(usual, sightings[supports], protocol.lesson.losses[supports])
+        return -np.abs(sightings[episode.queries, :1] - fitted[episode.beams])
 
     scores = {REPEAT_LAST: protocol.score(last_sweep)}
     return scores | {"position only": protocol.score(by_position)} if np.isfinite(sines).any() else scores

@@ -8,7 +8,7 @@ from beam_tracking_ros.drives.corpus import Corpus
 from beam_tracking_ros.drives.spill import disk_array
 from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
 from beam_tracking_ros.tracking.filter.priors import priors_of
-from beam_tracking_ros.tracking.inputs.features import FeatureExtractor
+from beam_tracking_ros.tracking.inputs.features import Arrays, FeatureExtractor
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.site.beam_directions import BeamDirections
 from beam_tracking_ros.tracking.site.radio_map import RadioMap, pack_losses
@@ -45,7 +45,7 @@ def nearby_labels(corpus: Corpus) -> np.ndarray:
                 radio_map = RadioMap(corpus.places[others], pack_losses(corpus.losses[others]))
                 for frames in _chunks(np.flatnonzero(placed & (folds == fold))):
                     places = corpus.places[frames]
-                    labels[frames] = radio_map.look_up(places, places[:, None, :2])[0][:, 0, 0]
+                    labels[frames] = radio_map.look_up(places, places[:, None, :2]).probabilities[:, 0]
     return labels
 
 
@@ -73,9 +73,8 @@ class CorpusPriors:
         priors[:, ENCODER] = self._encoded[frames]
         return places, np.where(np.isnan(places[:, :1, None]), self._unplaced[frames], priors)
 
-    def _priors(self, extractor: FeatureExtractor, motion: np.ndarray, views: dict) -> np.ndarray:
-        features = extractor(motion, np.full(len(motion), extractor.step), views)
-        return priors_of(features, self._corpus.codebook)[:, 0]
+    def _priors(self, extractor: FeatureExtractor, motion: np.ndarray, views: Arrays) -> np.ndarray:
+        return priors_of(extractor(motion, views), self._corpus.codebook)[:, 0]
 
     def _extractor(self, drive: int) -> FeatureExtractor:
         corpus, first = self._corpus, self._corpus.starts[drive]
@@ -89,11 +88,10 @@ class CorpusPriors:
             arrays = self._model.file.arrays_under(f"sites/{site}/")
             codes, directions = arrays["losses"][kept], None
             if "pointing" in stored:
-                sightings = arrays["sightings"][kept].astype(np.float32)
-                directions = BeamDirections.fitted(stored["pointing"], sightings, codes)
+                directions = BeamDirections.fitted(stored["pointing"], arrays["sightings"][kept], codes)
             self._others[key] = RadioMap(arrays["places"][kept], codes), directions
         radio_map, directions = self._others[key]
-        return replace(extractor, site_map=radio_map, sight=directions)
+        return replace(extractor, radio_map=radio_map, directions=directions)
 
 
 def _chunks(frames: np.ndarray) -> list[np.ndarray]:

@@ -17,7 +17,7 @@ from beam_tracking_ros.networks.papers.tracking import SelectionCore
 from beam_tracking_ros.networks.tracker.azimuth import AzimuthEncoder, relate
 from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.inputs.sensor_views import VIEW_OF_SENSOR
-from beam_tracking_ros.tracking.site.pointing import nominal_pointing
+from beam_tracking_ros.tracking.site.beam_directions import nominal_sines
 
 BATCH, EPOCHS, WEIGHT_DECAY = 32, 24, 0.1
 JUDGED_LOSS = 2.0  # dB; in validation, larger losses count as this much
@@ -41,7 +41,7 @@ def build_encoder(corpus: Corpus, settings: TrainingSettings) -> AzimuthEncoder:
             f"{corpus.drives[0].bag}: preset {settings.preset} needs a camera, a LIDAR or a radar: "
             "use the default preset"
         )
-    return AzimuthEncoder(shapes, nominal_pointing(corpus.ranked), settings.field_of_view)
+    return AzimuthEncoder(shapes, nominal_sines(corpus.ranked), settings.field_of_view)
 
 
 def build(corpus: Corpus, settings: TrainingSettings) -> Networks:
@@ -69,7 +69,7 @@ class AzimuthLesson(nn.Module):
         super().__init__()
         self.encoder, self._corpus = encoder, corpus
         self._cleared = {key: cleared[key] for name in encoder.views for key in (name, f"has_{name}")}
-        self._usual = torch.tensor(nominal_pointing(corpus.ranked)) * (-1 if self._runs_backwards() else 1)
+        self._usual = torch.tensor(nominal_sines(corpus.ranked)) * (-1 if self._runs_backwards() else 1)
         self.alignments = nn.Parameter(torch.zeros(len(corpus.sites), 2))  # turn and stretch
 
     def stage(self, trainer: Trainer) -> Stage:

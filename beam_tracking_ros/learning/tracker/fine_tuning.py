@@ -28,9 +28,9 @@ MODE_SHARES = {"none": 0.1, "best": 0.22, "sweep": 0.16, "probe": 0.16, "adaptiv
 EXACT_RADIOS = 0.25  # share of the passages that get one, besides those that `random_terms` draws
 STEPS, LEARNING_RATE = 240, 1e-3
 FRAMES_A_STEP = 8  # with more steps than its frames allow, a small corpus is only learnt by heart
-SLOTS = 12  # of a gradient step
+FEWEST_SLOTS, MOST_SLOTS = 4, 12  # of a gradient step; a short run takes small ones, to be quick
 MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 64, 8, 4096  # links driven at once, and those times their beams
-VALIDATION_SLOTS = 72
+VALIDATION_STEPS = 6  # gradient steps' worth of slots
 
 
 def fine_tune(
@@ -41,6 +41,7 @@ def fine_tune(
     most_steps = max(corpus.fitted_count // FRAMES_A_STEP, 1)
     steps = min(trainer.settings.steps or STEPS, most_steps)
     rows = int(np.clip(min(steps // 2, MOST_CELLS // corpus.codebook.size), FEWEST_ROWS, MOST_ROWS))
+    slots = int(np.clip(steps // 8, FEWEST_SLOTS, MOST_SLOTS))
     shares = np.array([MODE_SHARES[mode] for mode in MODES])
     if corpus.bare.all():  # labels say nothing of powers, so reports of powers would be made up
         shares *= np.isin(MODES, ("none", "best"))
@@ -66,12 +67,12 @@ def fine_tune(
     def loss(loop: ClosedLoop) -> Tensor:
         # A belief spans many orders of magnitude and is summed along the beams, which bfloat16 cannot do.
         with torch.autocast(trainer.workers.device.type, enabled=False):
-            return filter_objective(loop.run(SLOTS))
+            return filter_objective(loop.run(slots))
 
     def validation_run() -> Outcome:
         drives = np.unique(corpus.drive_of[corpus.fitted_count :][corpus.labelled[corpus.fitted_count :]])
         loop = closed_loop(drives, 2 * rows, np.random.default_rng(0), False)
-        return loop.run(min(VALIDATION_SLOTS, SLOTS + steps))
+        return loop.run(VALIDATION_STEPS * slots)
 
     def validate() -> float:
         return float(filter_objective(validation_run()))

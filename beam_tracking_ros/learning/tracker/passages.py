@@ -8,6 +8,7 @@ from beam_tracking_ros.drives.corpus import Corpus
 from beam_tracking_ros.learning.data.features import ENCODER, CorpusPriors
 from beam_tracking_ros.learning.tracker.closed_loop import Passage, Rig
 from beam_tracking_ros.tracking.filter.order import beams_a_radian, filter_order
+from beam_tracking_ros.tracking.inputs.geometry import Motion
 
 LONGEST = 150  # slots
 # Shares of the passages.
@@ -50,10 +51,18 @@ class SitePassages:
         def between(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
             return earlier + (later - earlier) * fraction
 
-        motion = corpus.motion[nearest]
-        motion[:, :5] = between(corpus.motion[before, :5], corpus.motion[after, :5])
-        motion[:, [3, 4, 6]] *= speed * (1 + varied * SPEED_JITTER * random.normal())
-        motion[:, :2] += varied * POSITION_JITTER * random.normal(size=2)
+        vehicle = Motion(*between(corpus.motion[before], corpus.motion[after]).T)
+        pace, (east, north) = speed * (1 + varied * SPEED_JITTER * random.normal()), random.normal(size=2)
+        motion = np.column_stack(
+            vehicle._replace(
+                east=vehicle.east + varied * POSITION_JITTER * east,
+                north=vehicle.north + varied * POSITION_JITTER * north,
+                east_speed=pace * vehicle.east_speed,
+                north_speed=pace * vehicle.north_speed,
+                heading=Motion(*corpus.motion[nearest].T).heading,  # an angle may wrap between two frames
+                turn_rate=pace * vehicle.turn_rate,
+            )
+        )
         if sometimes(UNPLACED):
             motion[random.integers(2) * random.integers(len(at)) :] = np.nan
         places, priors = self._priors.of(nearest, motion)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from beam_tracking_ros.networks.layers import Residual, Standardise, Tensors, known_or_zero
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.tracking.inputs.geometry import PLACE_SIZE
-from beam_tracking_ros.tracking.site.pointing import nominal_pointing
+from beam_tracking_ros.tracking.site.beam_directions import nominal_sines
 
 EMBEDDING = 32
 VIEW_FEATURES = 64
@@ -72,7 +72,7 @@ class DirectPath(nn.Module):
 
     def __init__(self, codebook: Codebook) -> None:
         super().__init__()
-        sines = nominal_pointing(codebook)
+        sines = nominal_sines(codebook)
         self.beams, self.wraps = codebook.beams, codebook.wraps
         self.spacing = max(float(np.ptp(sines)) / (codebook.beams - 1), 1e-4)
         self.register_buffer("sines", torch.tensor(sines), persistent=False)

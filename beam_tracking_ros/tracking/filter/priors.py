@@ -5,8 +5,7 @@ import numpy as np
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
-from beam_tracking_ros.tracking.inputs import features as columns
-from beam_tracking_ros.tracking.inputs.features import Arrays
+from beam_tracking_ros.tracking.inputs.features import Features
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -14,19 +13,17 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
-def priors_of(features: Arrays, codebook: Codebook) -> np.ndarray:
+def priors_of(features: Features, codebook: Codebook) -> np.ndarray:
     """(frames, horizons, PRIOR_SOURCES, beams in rank order): the direct path, the radio map and the encoder."""
-    direct, mapped = features["cues"][:, columns.DIRECT, None], features["map"][:, :, 0]
+    direct, mapped = features.direct[:, :, None], features.mapped.probabilities
     priors = np.zeros((*mapped.shape[:2], PRIOR_SOURCES, codebook.size), np.float32)
     apart = codebook.rank_difference(np.sort(codebook.ranks), direct) / (
         settings.DIRECT_SPREAD * codebook.beams + 0.3
     )
     bumps = np.nan_to_num((1 + np.square(apart) / 4) ** -3)
     priors[:, :, 0], priors[:, :, 1] = bumps / (bumps.sum(axis=2, keepdims=True) + 1e-12), mapped
-    if "evidence" in features:  # it sees one frame, so it speaks only of that step and the next
-        priors[:, :2, 2] = (softmax(features["evidence"]) * features["cues"][:, columns.ENCODED, None])[
-            :, None
-        ]
+    if "evidence" in features.encoding:  # it sees one frame, so it speaks only of that step and the next
+        priors[:, :2, 2] = (softmax(features.encoding["evidence"]) * features.encoded[:, None])[:, None]
     return priors
 
 

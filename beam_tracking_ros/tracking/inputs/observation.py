@@ -11,6 +11,7 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.settings import validated
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.tracking.inputs.geometry import Motion
 from beam_tracking_ros.tracking.inputs.views import VIEWS
 
 
@@ -20,18 +21,16 @@ class Observation:
     drive: int
     index: int
     site: Site
-    motion: np.ndarray  # (7,) site frame: x, y, z, vx, vy, heading, turn rate; NaN where unknown
+    motion: np.ndarray  # (7,) one row of `Motion`
     views: dict[str, np.ndarray]  # those that could be made
     ages: dict[str, float]  # s, of the live sensors
 
     @classmethod
     def of(cls, frame: Frame, views: Iterable[str]) -> "Observation":
-        motion = np.full(7, np.nan)
-        if frame.position is not None:
-            motion[:3] = frame.position
-        if frame.velocity is not None:
-            motion[3:5] = frame.velocity
-        motion[5:] = math.nan if frame.heading is None else frame.heading, frame.turn_rate
+        east, north, up = (math.nan,) * 3 if frame.position is None else frame.position
+        east_speed, north_speed = (math.nan,) * 2 if frame.velocity is None else frame.velocity
+        heading = math.nan if frame.heading is None else frame.heading
+        motion = np.array(Motion(east, north, up, east_speed, north_speed, heading, frame.turn_rate), float)
         made = {name: view for name in views if (view := VIEWS[name].make(frame)) is not None}
         return cls(frame.stamp, frame.drive, frame.index, frame.site, motion, made, frame.ages)
 

@@ -16,14 +16,17 @@ SAME_SITE_DEGREES = 5e-4  # about 50 m
 
 
 class Calibration(Settings):
-    """Fitted on held-out drives. Blind frames are those before a drive's first measurement."""
+    """Of a core that steps by frames, fitted on held-out drives.
+
+    Blind frames are those before a drive's first measurement.
+    """
 
     blind_temperature: float = Field(1.0, gt=0)
     temperatures: tuple[Annotated[float, Field(gt=0)], ...] = Field(
         (1.0,) * HORIZONS, min_length=HORIZONS, max_length=HORIZONS
     )
-    blind_map_share: float = Field(0.0, ge=0, le=1)  # of the site map in a blind forecast
-    contradiction_rate: float = Field(0.1, ge=0, le=1)  # what is normal where the model learnt
+    blind_map_share: float = Field(0.0, ge=0, le=1)  # of the radio map in a blind forecast
+    contradiction_rate: float = Field(0.1, ge=0, le=1)  # format 1 stored it; nothing reads it
 
 
 class KnownSite(Settings):

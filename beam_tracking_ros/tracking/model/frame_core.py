@@ -1,13 +1,13 @@
-"""Runs a network that steps once a frame, given the frame before's powers: the papers' presets, and format 1."""
+"""Runs a predictor that steps once a frame, beside a link's slots."""
 
 from collections import deque
 
 import numpy as np
 
-from beam_tracking_ros.sensing.readings import Report
-from beam_tracking_ros.tracking.inputs.features import Arrays
+from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.tracking.inputs.features import Features
 from beam_tracking_ros.tracking.model.card import HORIZONS
-from beam_tracking_ros.tracking.model.predictor import Predictor
+from beam_tracking_ros.tracking.model.predictor import Feedback, Predictor
 from beam_tracking_ros.tracking.policy import Policy, allowed_feedback
 from beam_tracking_ros.tracking.reports import MAX_REPORTS, merged_powers, nearest_frame
 
@@ -17,27 +17,31 @@ KEPT_FRAMES = 8  # how far back a late report makes it step again
 class FrameCore:
     """Reports and forecasts are in the filter's order, which `order` turns into the radio's numbers."""
 
-    def __init__(self, predictor: Predictor, order: np.ndarray) -> None:
+    def __init__(self, predictor: Predictor, order: np.ndarray, step: float) -> None:
+        """`step` is the model's, in s."""
+        self._step, self.has_heard = step, False  # a report in this drive
         self._predictor, self._order, self._by_id = predictor, order, np.argsort(order)
         self._reports: list[Report] = []  # not yet known to belong to a past frame
         self._stamps: deque[int] = deque(maxlen=KEPT_FRAMES)
-        self._features: deque[Arrays] = deque(maxlen=KEPT_FRAMES)
+        self._features: deque[Features] = deque(maxlen=KEPT_FRAMES)
         self._heard: deque[list[Report]] = deque(maxlen=KEPT_FRAMES)
-        self._memories: deque[np.ndarray] = deque(maxlen=KEPT_FRAMES)  # after each frame's step
+        self._states: deque[np.ndarray] = deque(maxlen=KEPT_FRAMES)  # after each frame's step
         self._probabilities = np.zeros(0)
 
     def hear(self, reports: list[Report]) -> None:
         self._reports = [*self._reports, *reports][-MAX_REPORTS:]
+        self.has_heard |= bool(reports)
 
-    def step(self, features: Arrays, stamp: int, follows: bool, policy: Policy) -> None:
+    def step(self, features: Features, stamp: int, follows: bool, policy: Policy) -> None:
         """`follows` is false at a drive's first frame."""
         if not follows:
-            for past in (self._stamps, self._features, self._heard, self._memories):
+            for past in (self._stamps, self._features, self._heard, self._states):
                 past.clear()
+            self.has_heard = False
         self._stamps.append(stamp)
         self._features.append(features)
         self._heard.append([])
-        self._memories.append(self._predictor.start(1))
+        self._states.append(self._predictor.start(1))
         first = newest = len(self._stamps) - 1
         reports, self._reports = self._reports, []
         for report in reports:
@@ -51,9 +55,10 @@ class FrameCore:
             reported = merged_powers(
                 self._heard[before] if index else [], self._stamps[before], len(self._order)
             )
-            feedback = allowed_feedback(policy, reported[None, self._by_id])
-            probabilities, self._memories[index] = self._predictor.step(
-                self._memories[before], self._features[index], *feedback
+            elapsed = (self._stamps[index] - self._stamps[before]) / SECOND / self._step if index else 1
+            feedback = Feedback(*allowed_feedback(policy, reported[None, self._by_id]), np.array([elapsed]))
+            probabilities, self._states[index] = self._predictor.step(
+                self._states[before], self._features[index], feedback
             )
         self._probabilities = probabilities[0][:, self._order]
 

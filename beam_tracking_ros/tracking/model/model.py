@@ -23,12 +23,12 @@ from beam_tracking_ros.tracking.inputs.geometry import PLACE_SIZE
 from beam_tracking_ros.tracking.inputs.views import VIEWS
 from beam_tracking_ros.tracking.model.card import HORIZONS, ModelCard
 from beam_tracking_ros.tracking.model.file import ModelFile
+from beam_tracking_ros.tracking.model.format_1 import RecurrentCore, SupportMatcher, has_recurrent_core
 from beam_tracking_ros.tracking.model.onnx import Graph
-from beam_tracking_ros.tracking.model.predictor import NetworkPredictor, Predictor
+from beam_tracking_ros.tracking.model.predictor import Feedback, NetworkPredictor, Predictor
 from beam_tracking_ros.tracking.model.relation import WINDOW, RelationCore, stacked_maps
 from beam_tracking_ros.tracking.site.beam_directions import BeamDirections
 from beam_tracking_ros.tracking.site.radio_map import RadioMap, unpack_losses
-from beam_tracking_ros.tracking.site.support_filter import SupportMatcher
 
 SHIPPED = Path(__file__).parent / "shipped"
 GENERAL, UNTRAINED = "general", "none"
@@ -43,7 +43,7 @@ class Model:
             raise InputError(f"{name} takes the unknown input '{unknown.pop()}': upgrade the package")
         self.graphs = {part: Graph(graph, name, device) for part, graph in file.graphs.items()}
         self.site_maps: list[RadioMap] = []
-        self._sights: dict[int | None, BeamDirections] = {}
+        self._directions: dict[int | None, BeamDirections] = {}
         try:
             if self.trained:
                 self.site_maps = [self._site_map(index) for index in range(len(self.card.sites))]
@@ -63,6 +63,11 @@ class Model:
         """The sensors that it makes use of, by their names in `Frame.readings`."""
         viewed = {VIEWS[view].sensors[0] for view in self.card.views}
         return sorted(viewed | {"gnss"} if self.card.uses_position else viewed)
+
+    @property
+    def yields_to_filter(self) -> bool:
+        """Whether its core only stands in for a filter that data without time could not train."""
+        return self.card.preset in ("tracker", "few-shot") and not has_recurrent_core(self.graphs)
 
     def codebook_at(self, site: Site, report_size: int | None = None) -> Codebook | None:
         """The site's codebook, else the model's, else one of the report's size. Their sizes must agree."""
@@ -88,20 +93,19 @@ class Model:
             )
         return codebook
 
-    def extractor(self, site: Site, codebook: Codebook, step: float | None = None) -> FeatureExtractor:
+    def extractor(self, site: Site, codebook: Codebook) -> FeatureExtractor:
         index = self.site_index(site, codebook)
         known = None if index is None else self.card.sites[index]
         return FeatureExtractor(
-            step or self.card.step,
+            self.card.step,
             codebook,
             array_yaw=site.array_yaw if site.array_yaw is not None or known is None else known.array_yaw,
             array_on_vehicle=bool(site.array_on_vehicle),
-            site_map=None if index is None else self.site_maps[index],
+            radio_map=None if index is None else self.site_maps[index],
             encoder=stacked_maps if "relation" in self.graphs else self.graphs.get("encoder"),
-            trained_here=known is not None and len(self.card.sites) == 1 and not known.adapted,
-            same_codebook=self._same_codebook(codebook),
+            trained_here=self._trained_at(index),
             background=self.background(site),
-            sight=self._sight(index),
+            directions=self._beam_directions(index),
         )
 
     def background(self, site: Site) -> Background:
@@ -114,13 +118,20 @@ class Model:
     def frame_predictor(self, site: Site, codebook: Codebook) -> Predictor | None:
         """Its network that steps by frames, if any. Away from home, format 1's gives way to `general`."""
         index = self.site_index(site, codebook)
-        if not self.graphs.keys() & {"core", "relation"} or (index is None and self._has_tracker_core):
+        if not self.graphs.keys() & {"core", "relation"}:
             return None
-        predictor = NetworkPredictor(self._core(index), self._memory_size, codebook, self.card.calibration)
-        adapted = index is not None and self.card.sites[index].adapted
-        if adapted and len(supports := self.file.arrays[f"sites/{index}/losses"]):
-            return SupportMatcher(predictor, unpack_losses(supports), np.argsort(rank_order(codebook)))
-        return predictor
+        parts = self._core(index), self._state_size, codebook, self.card.calibration
+        if not has_recurrent_core(self.graphs):
+            return NetworkPredictor(*parts)
+        if index is None:
+            return None
+        core, supports = (
+            RecurrentCore(*parts, self._trained_at(index)),
+            self.file.arrays[f"sites/{index}/losses"],
+        )
+        if self.card.sites[index].adapted and len(supports):
+            return SupportMatcher(core, unpack_losses(supports), np.argsort(rank_order(codebook)))
+        return core
 
     def filter_graphs(self, index: int | None) -> dict[str, Graph]:
         """The filter for a known site, or for any other: what it learnt of one site misleads at the next."""
@@ -134,6 +145,10 @@ class Model:
         card = self.card.model_dump(mode="json", exclude_none=True, exclude={"learnt_from"})
         return {"model": self.name, **card, "sensors": self.sensors, "drives": len(self.card.learnt_from)}
 
+    def _trained_at(self, index: int | None) -> bool:
+        """Whether the networks learnt this site alone, so that a position means something to them."""
+        return index is not None and len(self.card.sites) == 1 and not self.card.sites[index].adapted
+
     def _same_codebook(self, codebook: Codebook) -> bool:
         return self.card.codebook is not None and self.card.codebook.same_beams(codebook)
 
@@ -146,22 +161,18 @@ class Model:
         places, codes = (self.file.arrays[f"sites/{index}/{part}"] for part in ("places", "losses"))
         return RadioMap(places.reshape(len(codes), PLACE_SIZE), codes)
 
-    def _sight(self, index: int | None) -> BeamDirections | None:
+    def _beam_directions(self, index: int | None) -> BeamDirections | None:
         arrays = self.file.arrays
-        if index not in self._sights and "pointing" in arrays:
-            sight = BeamDirections(arrays["pointing"])
+        if index not in self._directions and "pointing" in arrays:
+            directions = BeamDirections(arrays["pointing"])
             if index is not None:
                 sightings, codes = (arrays[f"sites/{index}/{part}"] for part in ("sightings", "losses"))
-                sight = BeamDirections.fitted(sight.pointing, sightings.astype(np.float32), codes)
-            self._sights[index] = sight
-        return self._sights.get(index)
+                directions = BeamDirections.fitted(directions.sines, sightings, codes)
+            self._directions[index] = directions
+        return self._directions.get(index)
 
     @property
-    def _has_tracker_core(self) -> bool:
-        return "core" in self.graphs and "cues" in self.graphs["core"].shapes
-
-    @property
-    def _memory_size(self) -> int:
+    def _state_size(self) -> int:
         if "relation" in self.graphs:
             return 1 + (WINDOW - 1) * sum(math.prod(shape) for shape in self.card.views.values())
         return self.graphs["core"].shapes["memory"][0]
@@ -197,12 +208,12 @@ class Model:
             if memory := self.file.arrays_under(f"sites/{index}/memory/"):
                 SiteMemory(1, codebook.size).fill(memory)
             site = self.card.site.model_copy(update={"name": known.name, "simulated": True})
-            features = self.extractor(site, codebook)(np.ones((1, 7)), np.ones(1), self.stack_views([blank]))
+            features = self.extractor(site, codebook)(np.ones((1, 7)), self.stack_views([blank]))
             forecast = priors_of(features, codebook)[:, :, -1]
             if predictor := self.frame_predictor(site, codebook):
-                check_limit(f"{self.name}: cells of its memory", self._memory_size, MAX_GRID_CELLS)
-                measured = np.zeros((1, codebook.size), np.float32)
-                forecast, _ = predictor.step(predictor.start(1), features, measured, np.zeros(1, bool))
+                check_limit(f"{self.name}: cells of its memory", self._state_size, MAX_GRID_CELLS)
+                feedback = Feedback(np.zeros((1, codebook.size), np.float32), np.zeros(1, bool), np.ones(1))
+                forecast, _ = predictor.step(predictor.start(1), features, feedback)
             if forecast.shape != (1, HORIZONS, codebook.size) or np.isnan(forecast).any():
                 raise ValueError("its forecast is malformed")
 

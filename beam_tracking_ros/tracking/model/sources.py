@@ -25,7 +25,7 @@ class Sources:
         self.array_yaw = self._extractor.array_yaw
         self._from_ranks = np.argsort(rank_order(codebook))[filter_order(codebook)]
         predictor = model.frame_predictor(site, codebook)
-        self._core = predictor and FrameCore(predictor, filter_order(codebook))
+        self._core = predictor and FrameCore(predictor, filter_order(codebook), model.card.step)
         self._observation: Observation | None = None
         self._place = np.full((1, PLACE_SIZE), np.nan, np.float32)
         self._silent = np.zeros((1, PRIOR_SOURCES, codebook.size), np.float32)
@@ -34,7 +34,7 @@ class Sources:
     def at(
         self, stamp: int, observation: Observation | None, reports: list[Report], policy: Policy
     ) -> tuple[Sensed, np.ndarray | None]:
-        """What the newest frame says of the slot at `stamp`, and a forecast to publish in place of the filter's.
+        """What the newest frame says of the slot at `stamp`, and any forecast to replace the filter's.
 
         That is the forecast (horizons, beams) of a network that steps by frames, while nothing is probed.
         """
@@ -50,16 +50,18 @@ class Sources:
         horizon = max(round(age / self._model.card.step), 0)
         if self._priors is None or horizon >= HORIZONS:
             return Sensed(Course.of(place), self._silent), None
-        own = self._core.forecast(horizon) if self._core and not policy.probing else None
+        core = None if policy.probing else self._core
+        own = (
+            core.forecast(horizon) if core and not (core.has_heard and self._model.yields_to_filter) else None
+        )
         return Sensed(Course.of(place), self._priors[None, horizon]), own
 
     def _take(self, observation: Observation, policy: Policy) -> None:
         extractor, motion = self._extractor, observation.motion[None]
         if self._model.trained or self.array_yaw is not None:
-            before, step = self._observation, self._model.card.step
+            before = self._observation
             follows = before is not None and 0 < observation.stamp - before.stamp <= DRIVE_GAP
-            elapsed = (observation.stamp - before.stamp) / SECOND if before and follows else step
-            features = extractor(motion, np.array([elapsed]), self._model.stack_views([observation.views]))
+            features = extractor(motion, self._model.stack_views([observation.views]))
             self._priors = priors_of(features, self._codebook)[0][..., self._from_ranks]
             if self._core:
                 self._core.step(features, observation.stamp, follows, policy)

@@ -1,15 +1,18 @@
 """A site's supports, looked up by position: what the beams cost when a vehicle was here before."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from pykdtree.kdtree import KDTree  # SciPy's would double a node's start-up time
 
 from beam_tracking_ros.tracking.losses import LABEL_SOFTNESS, MAX_LOSS
+from beam_tracking_ros.tracking.model.card import HORIZONS
 
-MOST_NEIGHBOURS, FEWEST_NEIGHBOURS = 32, 4
-NEIGHBOUR_SHARE = 0.04  # of a small map, where more would reach to the supports of far beams
-VELOCITY_SECONDS = 0.15  # how much a difference in velocity counts: GNSS lag depends on the direction
+# A file stores supports, not a map. So these say what its supports mean, and belong to the format.
+_NEIGHBOURS = (4, 32)  # fewest and most supports that a look-up averages
+_NEIGHBOUR_SHARE = 0.04  # of a small map, where more would reach to the supports of far beams
+_VELOCITY_SECONDS = 0.15  # how much a difference in velocity counts: GNSS lag depends on the direction
 _LOSS_OF_CODE = (MAX_LOSS * (np.arange(256) / 255) ** 2).astype(np.float32)  # finest near the best beam
 
 
@@ -26,6 +29,29 @@ def soft_labels(losses: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
+class MapEntries(NamedTuple):
+    """What a radio map says of n frames. Where it is silent, the distances are NaN and the rest is zero."""
+
+    probabilities: np.ndarray  # (n, horizons, beams) of being the best
+    losses: np.ndarray  # (n, horizons, beams) dB, mean
+    distances: np.ndarray  # (n, 2) m to the nearest and the farthest support used
+
+    @classmethod
+    def blank(cls, count: int, size: int) -> "MapEntries":
+        probabilities, losses = np.zeros((2, count, HORIZONS, size), np.float32)
+        return cls(probabilities, losses, np.full((count, 2), np.nan, np.float32))
+
+    def put(self, rows: np.ndarray, entries: "MapEntries") -> None:
+        for own, given in zip(self, entries, strict=True):
+            own[rows] = given
+
+    def without(self, rows: np.ndarray) -> "MapEntries":
+        """A copy that says nothing of the frames where `rows` (n,) is set."""
+        entries = self.blank(len(rows), self.losses.shape[2])
+        entries.put(~rows, MapEntries(*(each[~rows] for each in self)))
+        return entries
+
+
 class RadioMap:
     """`places` (supports, 7) come from `link_place`; `codes` (supports, beams) from `pack_losses`."""
 
@@ -38,22 +64,22 @@ class RadioMap:
 
     @cached_property
     def _index(self) -> tuple[KDTree, np.ndarray]:
-        keys = np.c_[self.places[:, :2], VELOCITY_SECONDS * self.places[:, 3:5]].astype(np.float32)
+        keys = np.c_[self.places[:, :2], _VELOCITY_SECONDS * self.places[:, 3:5]].astype(np.float32)
         losses = unpack_losses(self.codes)
         return KDTree(keys), np.concatenate([soft_labels(losses), losses], axis=1)
 
-    def look_up(self, place: np.ndarray, path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For finite places (n, 7) and their `path_ahead`: (n, horizons, 2, beams), the chance of being best
-        and the mean loss; and (n, 2), the metres to the nearest and the farthest support used.
-        """
+    def look_up(self, place: np.ndarray, path: np.ndarray) -> MapEntries:
+        """For finite places (n, 7) and their `path_ahead`: a weighted mean of the nearest supports."""
         tree, values = self._index
         keys = np.empty((*path.shape[:2], 4), np.float32)
-        keys[..., :2], keys[..., 2:] = path, VELOCITY_SECONDS * place[:, None, 3:5]
-        count = min(max(int(NEIGHBOUR_SHARE * len(self)), FEWEST_NEIGHBOURS), MOST_NEIGHBOURS, len(self))
+        keys[..., :2], keys[..., 2:] = path, _VELOCITY_SECONDS * place[:, None, 3:5]
+        count = min(max(int(_NEIGHBOUR_SHARE * len(self)), _NEIGHBOURS[0]), _NEIGHBOURS[1], len(self))
         distances, nearest = (
             each.reshape(*path.shape[:2], count) for each in tree.query(keys.reshape(-1, 4), count)
         )
         weights = np.exp(-2 * np.square(distances / (distances[..., -1:] + 1e-3)))
         weights /= weights.sum(axis=-1, keepdims=True)
-        means = weights[..., None, :] @ values.take(nearest, axis=0)
-        return means.reshape(*path.shape[:2], 2, -1), distances[:, 0].take((0, -1), axis=1)
+        probabilities, losses = np.split(
+            (weights[..., None, :] @ values.take(nearest, axis=0))[:, :, 0], 2, axis=2
+        )
+        return MapEntries(probabilities, losses, distances[:, 0].take((0, -1), axis=1))
