@@ -13,7 +13,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Int32
 
-PERIOD = 0.02  # s between measurements; the radio keeps its own timing
+PERIOD = 0.02  # s between the radio's turns; the tracker follows this pace
 
 
 class Array:
@@ -41,24 +41,26 @@ class RadioBridge(Node):
     def __init__(self, array: Array, **options) -> None:
         super().__init__("radio_bridge", **options)
         self.array = array
-        self.probes = np.arange(array.beams)  # sweep until the tracker asks for less
+        self.probes = np.arange(array.beams)  # sweep until the first forecast has come
         self.reports = self.create_publisher(Image, "radio/powers", 10)
         self.create_subscription(PointCloud2, "beam_forecast", self.on_forecast, 1)
         self.create_subscription(Int32, "beam", lambda message: array.steer(message.data), 1)
         self.create_timer(PERIOD, self.measure)
 
     def on_forecast(self, cloud: PointCloud2) -> None:
+        # Every field has four bytes, and the two that we need are integers.
         table = np.frombuffer(cloud.data, "<i4").reshape(cloud.width, -1)
         column = {field.name: table[:, field.offset // 4] for field in cloud.fields}
         self.probes = column["beam"][column["probe"] == 1]
 
     def measure(self) -> None:
+        """One turn. It takes the newest probes, and never waits for a forecast."""
         report = Image(height=1, width=self.array.beams, encoding="32FC1", step=4 * self.array.beams)
-        report.header.stamp = self.get_clock().now().to_msg()
+        report.header.stamp = self.get_clock().now().to_msg()  # when it was measured, not when it is sent
         powers = np.full(self.array.beams, np.nan, "<f4")
         powers[self.probes] = self.array.measure(self.probes)
         report.data = powers.tobytes()
-        self.reports.publish(report)  # even if all NaN: without other sensors, reports make the frames
+        self.reports.publish(report)  # even if all NaN: that tells the tracker that the radio is alive
 
 
 if __name__ == "__main__":

@@ -90,15 +90,14 @@ class ClockAligner:
         So it is corrected only while some other sensor agrees with that clock.
         """
         lag = own.lag
-        if own.correction or not -CLOCK_TOLERANCE <= lag < 0:
+        if own.correction or not -CLOCK_TOLERANCE <= lag < -EARLY_TOLERANCE / 2:
             own.pull = 0
-        elif abs(lag - own.pull) > EARLY_TOLERANCE and any(
-            other.settled
-            and abs(received - other.heard) <= 2 * CLOCK_TOLERANCE
-            and -EARLY_TOLERANCE // 5 <= other.lag <= CLOCK_TOLERANCE
-            for other in self._clocks.values()
-        ):
-            own.pull = lag
+        elif abs(lag - own.pull) > EARLY_TOLERANCE and (own.pull or max(own.lags) < -EARLY_TOLERANCE):
+            recent = (each for each in self._clocks.values() if received - each.heard <= 2 * CLOCK_TOLERANCE)
+            if any(
+                each.lags and -EARLY_TOLERANCE / 5 <= min(each.lags) <= CLOCK_TOLERANCE for each in recent
+            ):
+                own.pull = lag
 
     def _reference(self, rank: int, since: int) -> _Clock | None:
         """The clock of the best sensor ahead of `rank` that was heard at or after `since`."""

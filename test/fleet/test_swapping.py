@@ -1,5 +1,7 @@
 """What a link and its supports look like after a swap."""
 
+from copy import copy
+
 import numpy as np
 import pytest
 from fleet.support import SITE, variant
@@ -8,45 +10,39 @@ from synthetic import GRID, write_street_bag
 from beam_tracking_ros import api
 from beam_tracking_ros.adaptation.carry_over import with_own_supports
 from beam_tracking_ros.drives.drives import read_drives
+from beam_tracking_ros.nodes.ros.handover import Delivery
+from beam_tracking_ros.nodes.tracker.model_fit import ModelFit
 from beam_tracking_ros.sensing.readings import Report
+from beam_tracking_ros.tracking.inputs.observation import Observation
 from beam_tracking_ros.tracking.link import Link
 
 
-@pytest.mark.parametrize("rehearsed_at", [0, 3, 5, None])
-def test_after_a_swap_the_link_is_one_that_had_the_new_model_all_along(
-    bags, weak_model, good_model, rehearsed_at
-):
-    old, new, policy = api.load_model(weak_model), api.load_model(good_model), api.Policy(feedback="sweep")
-    swapped, unbroken, drive, understudy = Link(old, policy), Link(new, policy), read_drives(bags[0])[0], None
-    for index, observation in enumerate(drive.observations()):
-        if index == rehearsed_at:
-            understudy = swapped.understudy(new)
+def test_a_swap_keeps_the_belief_and_asks_for_no_new_sweep(bags, weak_model, good_model):
+    link, drive = Link(api.load_model(weak_model), api.Policy(feedback="probe:3")), read_drives(bags[0])[0]
+    for index, observation in zip(range(7), drive.observations(), strict=False):
         if index == 6:
-            swapped.swap(new, understudy)
-        ours, theirs = swapped.forecast(observation), unbroken.forecast(observation)
-        assert np.allclose(ours.probabilities, theirs.probabilities, atol=1e-6) == (index >= 6)
-        if index:  # each report comes a frame late, and so changes what an understudy has already run
-            for link in (swapped, unbroken):
-                link.report(Report(int(drive.stamps[index - 1]), drive.powers[index - 1]))
+            link.model = api.load_model(good_model)
+        link.observe(observation)
+        forecast = link.decide(observation.stamp)
+        link.report(Report(observation.stamp, np.where(forecast.probes, drive.powers[index], np.nan)))
+    assert forecast.probes.sum() == 3 and abs(forecast.beam - drive.best[6]) <= 2
 
 
-def test_a_model_of_another_grid_is_refused_only_where_the_site_states_its_grid(
-    weak_model, lidar_model, tmp_path
-):
+def test_a_model_of_another_grid_is_refused_only_where_the_site_states_its_grid(weak_model, tmp_path):
     taller = GRID.model_copy(update={"shape": (33, 20, 7)})
     old = api.load_model(variant(weak_model, tmp_path / "old.beam", site={"grid": taller.model_dump()}))
-    new, bag = api.load_model(lidar_model), write_street_bag(tmp_path / "bag", 1, SITE, lidar=True, frames=3)
+    new = copy(old)
+    new.card = old.card.model_copy(update={"views": {"voxels": GRID.shape}})
+    frame = Observation(1, 0, 0, old.card.site, np.zeros(7), {}, {})
 
-    def driven(overrides):
-        link = Link(old, api.Policy())
-        for observation in read_drives(bag, new.card.views, overrides, old.card.site)[0].observations():
-            link.forecast(observation)
-        return link
+    def check(parameters):
+        (fit := ModelFit(parameters)).observe([Delivery("", frame, 0)])
+        fit.check(new, old)
 
-    (unstated := driven(api.Site())).swap(new)
+    check(api.Site())
+    check(api.Site(grid=GRID))
     with pytest.raises(api.InputError, match="this site's grid"):
-        (stated := driven(api.Site(grid=taller))).swap(new)
-    assert (unstated.model, stated.model) == (new, old)
+        check(api.Site(grid=taller))
 
 
 def map_chances(model, bag):

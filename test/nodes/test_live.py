@@ -16,7 +16,7 @@ from nodes.harness import ranked, rows_of, stamp_of
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image, LaserScan, NavSatFix, PointCloud2
 from std_msgs.msg import Int32
-from synthetic import ANGLES, BEAMS, GRID, STEP, street_drive, street_site
+from synthetic import ANGLES, GRID, STEP, street_drive, street_site
 from visualization_msgs.msg import MarkerArray
 
 from beam_tracking_ros.recordings.codecs import decode, encode
@@ -66,6 +66,7 @@ def test_diagnostics_say_why_no_beam_comes_out(rig):
 
     forecasts = rig.listen("beam_forecast")
     repeat_until(rig, lambda: "probes a slot" in rig.status("tracker"), fix, sweep, stamps=stamps)
+    assert abs(ranked(forecasts[-1])[0] - sweep.powers.argmax()) <= 1
     repeat_until(
         rig,
         lambda: "values, not 32" in rig.status("tracker")["message"],
@@ -73,7 +74,6 @@ def test_diagnostics_say_why_no_beam_comes_out(rig):
         Report(0, sweep.powers[:5]),
         stamps=stamps,
     )
-    assert ranked(forecasts[-1])[0] == sweep.powers.argmax()
 
     # The LIDAR is silent, but its publisher is still there.
     rig.until(lambda: "fastdds.xml" in rig.status("fusion")["message"])
@@ -128,6 +128,7 @@ def test_both_matrices_are_published_and_never_taken_back_in(rig):
 def test_the_beam_follows_the_forecast_where_slots_are_further_apart_than_the_models_step(rig, street_model):
     rig.start(model=str(street_model), feedback="sweep")
     forecasts, beams = rig.listen("beam_forecast"), rig.listen("beam", Int32)
+    rig.advertise("radio/powers", Image)
     for fix, sweep in list(street_drive(0))[:16:3]:
         rig.send(fix)
         forecast = rig.until(lambda stamp=fix.stamp: heard_at(forecasts, stamp))

@@ -26,7 +26,7 @@ def reports(period, delay, end=6000, begin=7, offset=0, jitter=0):
     ]
 
 
-def slots_of(events, answer_after=None, same_clock=True):
+def slots_of(events, answer_after=None, same_clock=True, answers=None):
     """(begun, slot, cause) in ms. With `answer_after(n)`, a radio answers forecast n so many ms later."""
     pacer, slots = SlotPacer(), []
     events = [*events, *((at, "timer", 0) for at in range(50, int(max(events)[0]), 100))]
@@ -35,7 +35,7 @@ def slots_of(events, answer_after=None, same_clock=True):
         at, kind, stamp = heapq.heappop(events)
         now, stamp = START + round(at * MS), START + round(stamp * MS)
         if kind == "report":
-            pacer.note_report(stamp, now)
+            pacer.note_report(stamp, now, answers)
         elif kind != "timer":
             pacer.note_frame(stamp, now, now - stamp if same_clock else 10**18, kind == "frame")
         if slot := pacer.due(now):
@@ -60,6 +60,12 @@ def test_each_report_begins_a_slot_for_the_first_turn_that_can_use_it(frame_peri
     slots = settled(slots_of(frames(frame_period) + reports(50, delay)))
     assert len(slots) == 60 and gaps(slots) == {50}
     assert {slot - cause for _, slot, cause in slots} == {50 * turns}
+
+
+@pytest.mark.parametrize(("answers", "ahead"), [(None, 0), (False, 50)])
+def test_a_prompt_report_begins_a_slot_only_if_it_is_known_to_answer_an_earlier_forecast(answers, ahead):
+    slots = settled(slots_of(frames(50) + reports(50, 5), answers=answers))
+    assert len(slots) == 60 and {slot - cause for _, slot, cause in slots} == {ahead}
 
 
 def test_a_radio_of_200_hz_gets_a_slot_for_each_turn():

@@ -116,3 +116,11 @@ def test_a_slow_gnss_and_a_wrong_radio_clock_break_no_drive_and_hold_up_no_repor
         frames += completed
         assert isinstance(report, Report)
     assert {frame.drive for frame in frames} == {0} and len(frames) >= 100 // fix_every
+
+
+def test_a_clock_of_arrivals_that_stalls_moves_no_stamp():
+    """A simulated clock does, when its messages queue."""
+    aligner = ClockAligner()
+    for index, time in enumerate(TIMES):
+        for sensor in ("gnss", "radio"):
+            assert aligner.align(sensor, time, TIMES[10] if 10 < index < 20 else time) == time

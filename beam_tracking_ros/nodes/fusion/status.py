@@ -39,7 +39,8 @@ class FusionStatus:
     def __call__(self) -> list[Status]:
         rates = self.counts.take()
         self._look_for_losses(rates)
-        working = rates.get(FRAMES, 0) > 0
+        # A slow GNSS makes no frame in some seconds, while the radio's reports go through.
+        working = rates.get(FRAMES, 0) > 0 or (self._frame is not None and rates.get(topics.POWERS, 0) > 0)
         if (matcher := self._intake.matcher) and matcher.unmatched > QUEUE_SIZE:
             self._node.complain(
                 f"the stamps of {' and '.join(matcher.topics)} do not match: "

@@ -29,6 +29,11 @@ class Status(NamedTuple):
             )
         return cls(WARN if working else ERROR, "; ".join(problems), values, link)
 
+    @classmethod
+    def of_part(cls, problem: str | None, values: dict[str, object], name: str) -> "Status":
+        """Of a part beside the links. It does not say "working", since it knows nothing of their state."""
+        return cls(WARN if problem else OK, problem or "no problem", values, name)
+
     def to_message(self, name: str) -> Any:
         pair = message_class("diagnostic_msgs/msg/KeyValue")
         values = [

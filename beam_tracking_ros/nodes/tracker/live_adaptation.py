@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from beam_tracking_ros.adaptation.support_set import Snapshot, SupportSet
@@ -56,7 +57,7 @@ class LiveSupports:
     def status(self) -> Status:
         values: dict[str, object] = {"supports": len(self._set), "beams with a support": self._set.beams}
         values |= {"adapted": self.model is not self._set.model, "file": str(self._path)}
-        return Status.of(True, [self._unsaved] if self._unsaved else [], values, "supports")
+        return Status.of_part(self._unsaved, values, "supports")
 
     def save(self) -> tuple[bool, str]:
         """Whether it worked, and what to tell the user."""
@@ -83,7 +84,7 @@ class LiveSupports:
             aside = self._path.rename(f"{self._path}.{time.time_ns()}.old")
             self._node.complain(f"supports: starting afresh, and keeping the old ones in {aside} ({error})")
         else:
-            self.model = self._adapted(self._set.snapshot())
+            self.model = self._adapted(self._set.snapshot(), with_memory=True)
 
     def _look(self) -> None:
         if self._pending is not None and self._pending.done():
@@ -98,8 +99,13 @@ class LiveSupports:
             self._worker.submit(self._save, snapshot)
             self._pending = self._worker.submit(self._adapted, snapshot)
 
-    def _adapted(self, snapshot: Snapshot) -> Model:
+    def _adapted(self, snapshot: Snapshot, with_memory: bool = False) -> Model:
+        """The running links have learnt from the same sweeps and from more, so their site memory stays."""
         file = snapshot.adapted(self._path)
+        if file is not None and not with_memory:
+            file = replace(
+                file, arrays={name: a for name, a in file.arrays.items() if "/memory/" not in name}
+            )
         return (
             snapshot.model if file is None else Model(file, snapshot.model.name, self._node.settings.device)
         )

@@ -26,9 +26,7 @@ class MemoryFile:
         self._changed = True
 
     def status(self) -> Status:
-        return Status.of(
-            True, [self.problem] if self.problem else [], {"file": str(self.path)}, "site memory"
-        )
+        return Status.of_part(self.problem, {"file": str(self.path)}, "site memory")
 
     def save(self) -> tuple[bool, str]:
         """Whether it worked, and what to tell the user."""

@@ -47,7 +47,7 @@ class ModelUpdates:
         if (problem := self._updater.problem) not in (None, self._logged):
             self._node.get_logger().warning(f"model updates: {problem}")
         self._logged = problem
-        return Status.of(True, [problem] if problem else [], {"model": self.model.name}, "model updates")
+        return Status.of_part(problem, {"model": self.model.name}, "model updates")
 
     def _adopt(self, model: Model) -> None:
         """In the updater's thread."""

@@ -171,7 +171,7 @@ class TrackerNode(BaseNode):
     def _on_mark(self, mark: Mark, arrived: int) -> None:
         self._rate = mark.rate
         for served in self._links.values():
-            served.rate = mark.rate
+            served.set_rate(mark.rate)
         if mark.action == "restart":
             self._served("").link = self._new_link()
         elif mark.action == "decide":

@@ -1,6 +1,7 @@
 """One link as the tracker node serves it: it begins the slots, and publishes what the link decides."""
 
 import time
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -53,12 +54,21 @@ class ServedLink:
         self._forecast: Forecast | None = None  # None while the link can make none
         self._beam: int | None = None  # the last that was sent in this slot
         self._heard = time.monotonic()  # the last usable report, or the link's beginning
-        self._revisable = False
+        self._measured: set[int] = set()  # the beams of that report
+        self._asked: tuple[set[int], set[int]] = (set(), set())  # in the slot before, and in this one
+        self._frame_stamps: deque[int] = deque(maxlen=settings.LATE_REPORTS)  # of the sensors' last frames
+        self._revisable = False  # a report has come since the last decision
 
     def close(self) -> None:
         self.reporter.close()
         for publisher in (self._forecasts, self._beams):
             self._node.destroy_publisher(publisher)
+
+    def set_rate(self, rate: float) -> None:
+        """A slot that a player began in lockstep is not served in real time."""
+        if rate and not self.rate:
+            self._slot = self._forecast = self._beam = None
+        self.rate = rate
 
     def use(self, model: Model) -> None:
         """The belief carries over."""
@@ -69,8 +79,11 @@ class ServedLink:
     def observe(self, observation: Observation, arrived: int) -> None:
         before, self.observation = self.observation, observation
         self.link.observe(observation)
-        if before is not None and observation.stamp <= before.stamp:
+        # Live, one wild stamp makes fusion begin a drive, which is no reason to lose the belief.
+        if before and (observation.stamp <= before.stamp if self.rate else observation.drive != before.drive):
             self.link.begin_drive()
+        if observation.ages:
+            self._frame_stamps.append(observation.stamp)
         if self.rate:
             age = self._node.clock_at(arrived) - observation.stamp
             self._paced().note_frame(observation.stamp, arrived, age, sensed=bool(observation.ages))
@@ -82,8 +95,10 @@ class ServedLink:
             self._node.complain(error)
             return
         self._heard, self._revisable = time.monotonic(), True
+        before, self._measured = self._measured, set(np.flatnonzero(np.isfinite(report.powers)).tolist())
         if self.rate:
-            self._paced().note_report(report.stamp, arrived, self._answers(report))
+            repeats = not (before and self._measured and before.isdisjoint(self._measured))
+            self._paced().note_report(report.stamp, arrived, self._answers(report), repeats)
 
     def advance(self, now: int) -> None:
         """In real time: begin a slot if one is due, else revise the beam with the reports that have come."""
@@ -105,6 +120,7 @@ class ServedLink:
             message = forecast_bytes(forecast, self._node.settings.array_frame, slot.cause)
             self._pacer.note_forecast(now := time.time_ns())
             self._forecasts.publish(message)
+            self._asked = self._asked[1], set(np.flatnonzero(forecast.probes).tolist())
             self.reporter.note_forecast(now - slot.arrived)
         return forecast is not None
 
@@ -148,12 +164,15 @@ class ServedLink:
         self._pacer.rate, self._pacer.follows_radio = self.rate, self.link.policy.mode != "none"
         return self._pacer
 
-    def _answers(self, report: Report) -> bool:
-        forecast = self._forecast
-        if forecast is None or report.stamp != forecast.stamp or len(report.powers) != len(forecast.probes):
+    def _answers(self, report: Report) -> bool | None:
+        """Whether the report belongs to a slot that a frame began; None if nothing tells."""
+        if not self.link.policy.probing or is_sweep(report.powers):  # it waits for no probes
+            return report.stamp in self._frame_stamps or None
+        before, asked = self._asked
+        if self._measured == before != asked:
             return False
-        unasked = np.isfinite(report.powers) & ~forecast.probes
-        return not (self.link.policy.probing and unasked.any()) or bool(is_sweep(report.powers))
+        shares_stamp = self._slot is not None and report.stamp == self._slot.stamp == self._slot.cause
+        return (shares_stamp and self._measured <= asked) or None
 
     def _decide(self, stamp: int) -> Forecast | None:
         self._revisable = False

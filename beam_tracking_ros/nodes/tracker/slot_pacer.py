@@ -76,23 +76,31 @@ class SlotPacer:
         elif self._sensed is None:
             self._delays.append(frame.age)
 
-    def note_report(self, stamp: int, arrived: int, answers: bool = False) -> None:
-        """`answers` says that it has the last forecast's stamp and holds what that asked for."""
+    def note_report(
+        self, stamp: int, arrived: int, answers: bool | None = None, repeats: bool = False
+    ) -> None:
+        """`answers`: whether it belongs to a slot that a frame began, where its stamp and its beams tell.
+
+        `repeats`: it measures a beam of the report before again, and so is no other part of that one's turn.
+        """
         self._note_stamp(stamp)
-        period = self._turns.period if self._turns.known else 0
-        if self._turn is not None and abs(stamp - self._turn.stamp) <= max(period / 4, SECOND / 1000):
-            return  # another part of the same turn
+        one_turn = 0 if repeats and not self._turns.known else self._turns.period / 4
+        if self._turn is not None and abs(stamp - self._turn.stamp) <= one_turn:
+            return
         self._turns.note(stamp)
         self._turn = turn = _Event(stamp, arrived)
         if (frame := self._timing_frame) is not None:
             since = min((arrived - frame.arrived) * self.rate, self._turns.period)
             self._delays.append(round(frame.stamp + frame.age + since - stamp))
         asked_at, self._asked_at, self._timing_frame = self._asked_at, None, None
-        # If a prompt answer began a slot, a radio that answers each forecast would spin the loop.
-        prompt = min(self._frames.period, self._turns.period) / 4
-        if asked_at is not None and (answers or 0 <= (arrived - asked_at) * self.rate <= prompt):
-            return
-        if self._radio_leads(arrived):
+        if answers is None and asked_at is not None:
+            answers = (
+                0 <= (arrived - asked_at) * self.rate <= min(self._frames.period, self._turns.period) / 4
+            )
+        # If an answer began a slot, a radio that answers each forecast at once would spin the loop.
+        if answers and (asked_at is not None or ABOUT_EQUAL * self._turns.period >= self._frames.period):
+            self._radio_until, self._waiting_turn = -math.inf, None
+        elif self._radio_leads(arrived):
             self._waiting_turn = turn
 
     def note_forecast(self, sent: int) -> None:
@@ -124,7 +132,10 @@ class SlotPacer:
         return stamp + age + round((now - arrived) * self.rate)
 
     def _begin(self, stamp: int, cause: _Event) -> SlotStart:
-        self._slot, self._origin, self._waiting_frame = stamp, cause, None
+        self._slot, self._origin = stamp, cause
+        # A newer frame waits on, since this report may have been the radio's last.
+        if self._waiting_frame is not None and self._waiting_frame.stamp <= cause.stamp:
+            self._waiting_frame = None
         return SlotStart(stamp, cause.stamp, cause.arrived)
 
     def _note_stamp(self, stamp: int) -> None:
