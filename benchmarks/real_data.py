@@ -16,6 +16,7 @@ from tables import print_table
 
 from beam_tracking_ros import api
 from beam_tracking_ros.drives.drives import read_drives
+from beam_tracking_ros.evaluation.comparison import REPEAT_LAST, SWEEP_EVERY_SLOT
 from beam_tracking_ros.evaluation.replay import ModelSystem, replay
 
 SCENARIOS = (1, 3, 5, 8, 9)
@@ -52,6 +53,27 @@ def with_means(rows: dict[str, list]) -> dict[str, list]:
     return {name: [*values, np.mean(values)] for name, values in rows.items()}
 
 
+def typical_radio(bag: Path, models: list[Path]) -> dict[str, float]:
+    """Adaptive probing beside the simple rules, of which each scenario's strongest is taken."""
+    results = api.evaluate(bag, [*models, "general"], "adaptive", radio="typical", fold=FOLD).results
+    *ours, general = results["models"].values()
+    rivals = results["baselines"]
+    thrifty = [scores for name, scores in rivals.items() if name not in (REPEAT_LAST, SWEEP_EVERY_SLOT)]
+    groups = {
+        "`adaptive`": ours,
+        "`adaptive`, `general` without training": [general],
+        "the strongest simple rule": [min(rivals.values(), key=loss)],
+        "the strongest that does not sweep every slot": [min(thrifty, key=loss)],
+    }
+    figures = {}
+    for name, group in groups.items():
+        figures[f"`typical`, {name}"] = np.mean([loss(each) for each in group])
+        figures[f"`typical`, {name}: probes a slot"] = np.mean(
+            [each["link"]["probes_per_frame"] for each in group]
+        )
+    return figures
+
+
 def tracking() -> None:
     rows: dict[str, list] = {}
     for number in SCENARIOS:
@@ -60,11 +82,14 @@ def tracking() -> None:
             trained(f"s{number}-{seed}", [bag], fold=FOLD, seed=seed) for seed in range(arguments.seeds)
         ]
         for feedback in MODES:
-            results = api.evaluate(bag, models, feedback, fold=FOLD).results
+            results = api.evaluate(bag, models, feedback, radio="ideal", fold=FOLD).results
             ours, rivals = list(results["models"].values()), results["baselines"]
             for horizon in (0, 4) if feedback in ("best", "sweep") else (0,):
                 figures[f"`{feedback}`, horizon {horizon}"] = np.mean([loss(each, horizon) for each in ours])
-            link = {key: np.mean([each["link"][key] or 0 for each in ours]) for key in ours[0]["link"]}
+            link = {
+                key: np.mean([each["link"][key] or 0 for each in ours])
+                for key in ("probes_per_frame", "candidate_coverage")
+            }
             if feedback == "none":
                 figures["nearest-position"] = loss(rivals["nearest-position"])
                 figures |= {
@@ -73,9 +98,10 @@ def tracking() -> None:
             if feedback == "probe:3":
                 figures["alpha-beta filter, `probe:3`"] = loss(rivals["alpha-beta"])
             if feedback == "adaptive":
-                figures["`adaptive`, probes a frame"] = link["probes_per_frame"]
+                figures["`adaptive`, probes a slot"] = link["probes_per_frame"]
             if feedback in ("best", "adaptive"):
                 figures[f"`{feedback}`, share that the 90% set holds"] = link["candidate_coverage"]
+        figures |= typical_radio(bag, models)
         for name, figure in figures.items():
             rows.setdefault(name, []).append(figure)
     print_table(
@@ -96,19 +122,19 @@ def new_site() -> None:
             adapted = api.adapt(
                 bag, general, arguments.out / f"adapted-s{number}.beam", drives="1,2", overwrite=True
             )
-            probing = api.evaluate(bag, [general, adapted], "probe:3", fold=FOLD)
+            probing = api.evaluate(bag, [general, adapted], "probe:3", radio="ideal", fold=FOLD)
             # A model of one other site is the harder case: it has seen no variety.
             foreign = trained(
                 f"s{(other := 5 if number != 5 else 1)}-0", [scenario(other)], fold=FOLD, seed=0
             )
-            astray = api.evaluate(bag, foreign, "adaptive", fold=FOLD).scores()
+            astray = api.evaluate(bag, foreign, "adaptive", radio="ideal", fold=FOLD).scores()
             figures = {
                 "`probe:3`, trained on the other sites": loss(probing.scores()),
                 "the same, adapted with drives 1 and 2": loss(probing.scores(str(adapted))),
                 "alpha-beta filter, `probe:3`": loss(probing.scores("alpha-beta")),
                 "`adaptive`, model of S5 (of S1 at S5)": loss(astray),
-                "its probes a frame": astray["link"]["probes_per_frame"],
-                "its share of frames that report the mismatch": astray["link"]["mismatch_share"],
+                "its probes a slot": astray["link"]["probes_per_frame"],
+                "its share of slots that report the mismatch": astray["link"]["mismatch_share"],
             }
             for name, figure in figures.items():
                 rows.setdefault(name, []).append(figure)
@@ -128,7 +154,7 @@ def blockage() -> None:
         hits = (found & truth[tested]).sum()
         probes = np.concatenate([run.probes for run in runs])[tested].mean()
         rows[f"`{feedback}`"] = [hits / found.sum(), hits / truth[tested].sum(), probes]
-    print_table("Scenario 17, blocked frames, model none", ["Precision", "Recall", "Probes a frame"], rows)
+    print_table("Scenario 17, blocked slots, model none", ["Precision", "Recall", "Probes a slot"], rows)
 
 
 def lidar() -> None:
@@ -139,7 +165,7 @@ def lidar() -> None:
             trained(f"s010-{sensors[-1]}-{seed}", [bag], seed=seed, **split)
             for seed in range(arguments.seeds)
         ]
-        results = api.evaluate(bag, models, "none", drives="5821-7276").results
+        results = api.evaluate(bag, models, "none", radio="ideal", drives="5821-7276").results
         tops = np.array([each["horizons"][0]["top_k"] for each in results["models"].values()])[:, [0, 4, 9]]
         rows[name] = [*tops.mean(axis=0), f"{tops[:, 0].min():.3f}-{tops[:, 0].max():.3f}"]
     rows["nearest-position"] = [

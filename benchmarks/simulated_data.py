@@ -63,14 +63,16 @@ def shipped() -> None:
     for scene in ("canyon", "roundabout"):
         for suffix, label in (("_clean", "without noise"), ("", "default noise")):
             rows |= accuracy_rows(
-                f"{scene}, {label}", api.evaluate(simulated(f"{scene}_test{suffix}"), scene).results
+                f"{scene}, {label}",
+                api.evaluate(simulated(f"{scene}_test{suffix}"), scene, radio="ideal").results,
             )
     print_table("Shipped models, feedback best", COLUMNS, rows)
 
 
 def on_vehicle() -> None:
     bag = simulated("roundabout_vehicle")
-    results = api.evaluate(bag, trained("on_vehicle", bag, fold="0/5", sensors=("gnss",)), fold="0/5").results
+    model = trained("on_vehicle", bag, fold="0/5", sensors=("gnss",))
+    results = api.evaluate(bag, model, radio="ideal", fold="0/5").results
     print_table("Array on the vehicle, with stops", COLUMNS, accuracy_rows("roundabout", results))
 
 
@@ -87,7 +89,7 @@ def blockage() -> None:
     bag, blind = simulated("canyon_test"), api.Policy(feedback="none")
     clear = line_of_sight(bag)
     position_only = trained("canyon_without_lidar", simulated("canyon"), sensors=("gnss",))
-    evaluation = api.evaluate(bag, ["canyon", position_only], blind)
+    evaluation = api.evaluate(bag, ["canyon", position_only], blind, radio="ideal")
     comparison, system = evaluation.comparison, evaluation.systems[0]
     blocked = [np.array([not clear[stamp] for stamp in drive.stamps.tolist()]) for drive in comparison.drives]
     withheld = comparison.run(system, blind, [replace(d, spilled=[{}] * len(d)) for d in comparison.drives])
@@ -96,7 +98,7 @@ def blockage() -> None:
         name: [np.concatenate([served_losses(run) for run in runs])[np.concatenate(blocked)].mean()]
         for name, runs in zip(names, [*evaluation.runs.values(), withheld], strict=True)
     }
-    print_table("Canyon, frames without line of sight, feedback none", ["Loss, dB"], rows)
+    print_table("Canyon, slots without line of sight, feedback none", ["Loss, dB"], rows)
 
     policy = api.Policy()
     runs = comparison.run(system, policy)
@@ -105,7 +107,7 @@ def blockage() -> None:
         name: [each["horizons"][0]["loss_db"], each["link"]["within_1_db"], each["link"]["probes_per_frame"]]
         for name, each in scores.items()
     }
-    print_table("Canyon, closed loop", ["Loss, dB", "Within 1 dB", "Probes a frame"], rows)
+    print_table("Canyon, closed loop", ["Loss, dB", "Within 1 dB", "Probes a slot"], rows)
     later = [
         served_losses(run)[end + 3]
         for run, dark in zip(runs, blocked, strict=True)
@@ -113,7 +115,7 @@ def blockage() -> None:
         if end + 3 < len(dark)
     ]
     back = sum(loss <= 1 for loss in later)
-    print(f"\nThree frames after a blockage ends, {back} of {len(later)} are within 1 dB")
+    print(f"\nThree slots after a blockage ends, {back} of {len(later)} are within 1 dB")
 
 
 def rig() -> None:
@@ -124,13 +126,13 @@ def rig() -> None:
         subprocess.run(command, env=local_environment(), check=True, stdout=sys.stderr)
     model, rows = trained("rig", recording, fold="0/5"), {}
     for feedback in ("adaptive", "probe:3"):
-        results = api.evaluate(recording, [model, "none"], feedback, fold="0/5").results
+        results = api.evaluate(recording, [model, "none"], feedback, radio="ideal", fold="0/5").results
         for name, each in zip(("trained", "`none`"), results["models"].values(), strict=True):
             rows[f"{name}, `{feedback}`"] = [each["horizons"][0]["loss_db"], each["link"]["probes_per_frame"]]
     for name in ("repeat-last-beam", "nearest-position"):
         each = results["baselines"][name]
         rows[name] = [each["horizons"][0]["loss_db"], each["link"]["probes_per_frame"]]
-    print_table("An unknown rig", ["Loss, dB", "Probes a frame"], rows)
+    print_table("An unknown rig", ["Loss, dB", "Probes a slot"], rows)
 
 
 PARTS = {each.__name__: each for each in (shipped, on_vehicle, blockage, rig)}

@@ -68,7 +68,8 @@ def scan_to_forecast_ms(points: int, layout: str) -> float:
                 started = time.perf_counter()
                 reading = decode(*message)
                 for frame in fusion.push(reading, reading.stamp):
-                    forecast = link.forecast(Observation.of(frame, model.card.views))
+                    link.observe(Observation.of(frame, model.card.views))
+                    forecast = link.decide(frame.stamp)
                     assert len(forecast.beams)
                     seconds.append(time.perf_counter() - started)
                     link.report(Report(forecast.stamp, np.where(forecast.probes, sweep, np.float32("nan"))))
@@ -192,10 +193,13 @@ def codebooks(folder: Path) -> Iterator[Row]:
         bag = workloads.write_street(folder / f"beams-{beams}", 4, beams, seed=1)
         model = api.load_model(street_model(folder, beams))
         total = median_ms(lambda bag=bag, model=model: list(api.forecasts(bag, model, "adaptive")), 3)
-        yield Row(f"api.forecasts, a frame, {beams} beams", total / 200, "ms")
+        yield Row(f"api.forecasts, a slot, {beams} beams", total / 200, "ms")
     bag = workloads.write_street(folder / "evaluated", 100, seed=2)
-    seconds, _ = run_command("evaluate", bag, "--model", street_model(folder, 64), "--feedback", "adaptive")
-    yield Row("evaluate, closed loop, with its five baselines", seconds, "s", "real time", 100 * 50 * 0.1)
+    loop = ("--feedback", "adaptive", "--radio", "typical")
+    seconds, _ = run_command("evaluate", bag, "--model", street_model(folder, 64), *loop)
+    yield Row(
+        "evaluate, the typical radio, with its six baselines", seconds, "s", "real time", 100 * 50 * 0.1
+    )
 
 
 def run_command(*arguments: object) -> tuple[float, float]:
@@ -230,7 +234,7 @@ def scaling(folder: Path) -> Iterator[Row]:
             "adapt": [bag, "--model", model, "--out", here / "adapted"],
             "predict": [bag, "--model", model, "--feedback", "adaptive", "--out", here / "csv"],
             "evaluate": [bag, "--model", model, "--feedback", "adaptive"],
-            "predict, with LIDAR": [clouds, "--out", here / "csv-2"],
+            "predict, with LIDAR": [clouds, "--model", "canyon", "--out", here / "csv-2"],
             "fleet upload": [clouds, "--store", here / "store"],
         }
         timings.append(

@@ -61,10 +61,11 @@ def carried(motion: np.ndarray, seconds: np.ndarray | float) -> np.ndarray:
 def report_delay(lateness: Mapping[str, Sequence[int]]) -> float:
     """s from a measurement to its report's arrival, from each sensor's times of recording minus its stamps.
 
-    The recorder's clock may differ from the stamps', so the promptest sensor counts as instant.
+    The recorder's clock may differ from the stamps', so it is counted from the promptest sensor.
     """
     usual = {sensor: float(np.median(each)) for sensor, each in lateness.items() if len(each)}
     if "radio" not in usual:
         return 0.0
-    delay = usual.pop("radio") - min(usual.values(), default=0.0)
+    radio = usual.pop("radio")
+    delay = radio - min((each for each in usual.values() if abs(each - radio) < CLOCK_TOLERANCE), default=0.0)
     return delay / SECOND if 0 < delay < CLOCK_TOLERANCE else 0.0

@@ -25,7 +25,7 @@ from beam_tracking_ros.tracking.policy import Policy, allowed_feedback
 
 NEAREST_POSITIONS = 25
 MISS_LOSS = 3.0  # dB that leaving the best beam unprobed is taken to cost, under adaptive feedback
-FEWEST_PROBES = 2  # under adaptive feedback; a lone reading compares nothing
+FEWEST_PROBES = 3  # under adaptive feedback: a peak shows only between two neighbours
 _NO_STATUS = LinkStatus(State.TRACKING, math.nan, math.nan, math.nan, 0.0, Counter(), False)
 
 

@@ -133,7 +133,7 @@ def verdicts(results: dict[str, Any]) -> list[str]:
 
 
 def _verdict(name: str, radio: str, on_radio: dict[str, Any]) -> str:
-    """At horizon 0: by loss, else by top-1. A rival that measures far more is followed by one of like cost."""
+    """At horizon 0: by loss, else by top-1. After a rival that probes far more comes one of like cost."""
     scores = on_radio["models"][name]
     own = scores["horizons"][0]
     by_loss = own["loss_db"] is not None
@@ -158,7 +158,8 @@ def _verdict(name: str, radio: str, on_radio: dict[str, Any]) -> str:
     thrifty = [rival for rival in ranked if probes(rivals[rival]) <= LIKE_COST * max(probes(scores), 2)]
     roles = dict.fromkeys(thrifty[:1], "of like cost") | dict.fromkeys(ranked[:1], "rival")
     clauses = [
-        f"{_standing(own, now[rival], by_loss)} {rival}, the strongest {roles[rival]} ({figure(rivals[rival])})"
+        f"{_standing(own, now[rival], by_loss)} {rival}, "
+        f"the strongest {roles[rival]} ({figure(rivals[rival])})"
         for rival in ranked
         if rival in roles
     ]

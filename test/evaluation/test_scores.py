@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -35,15 +34,18 @@ def test_evaluate_equals_scoring_the_predicted_csv_by_hand(tmp_path, street_bag,
     path = api.predict(street_bag, street_model, feedback, tmp_path / "p.csv", fold="0/4")
     rows = list(csv.DictReader(path.read_text().splitlines()))
     assert len(rows) == 3 * 30 * 5
-    scores = api.evaluate(street_bag, street_model, feedback, fold="0/4").scores()
+    scores = api.evaluate(street_bag, street_model, feedback, radio="ideal", fold="0/4").scores()
     powers = {number: true_powers(number) for number in (0, 4, 8)}
     for horizon in (0, 4):
         losses, in_three, dba, probes = [], [], [], []
         for row in rows:
             frame, beams = int(row["frame"]), [int(beam) for beam in row["beams"].split()]
-            if int(row["horizon"]) == horizon and frame + horizon < 30 and (frame or feedback == "none"):
-                truth = powers[int(row["drive"])][frame + horizon]
+            if int(row["horizon"]) != horizon or frame + horizon >= 30:
+                continue
+            truth, informed = powers[int(row["drive"])][frame + horizon], frame or feedback == "none"
+            if informed or row["served"]:
                 losses.append(truth.max() - truth[int(row["served"] or beams[0])])
+            if informed:
                 in_three.append(truth.argmax() in beams[:3])
                 dba += [1 - min(min(abs(b - truth.argmax()) / 5, 1) for b in beams[:k]) for k in (1, 2, 3)]
                 probes.append(len(row["probes"].split()))
@@ -53,7 +55,7 @@ def test_evaluate_equals_scoring_the_predicted_csv_by_hand(tmp_path, street_bag,
             [np.mean(losses), np.mean(in_three), np.mean(dba)], abs=1e-5
         )
         assert own["loss_db_interval"][0] <= own["loss_db"] + 1e-6 <= own["loss_db_interval"][1] + 2e-6
-        if horizon == 0 and feedback != "best":
+        if horizon == 0 and feedback not in ("none", "best"):
             assert scores["link"]["probes_per_frame"] == pytest.approx(np.mean(probes))
             assert scores["link"]["within_1_db"] == pytest.approx(np.mean(np.array(losses) <= 1))
 
@@ -61,12 +63,12 @@ def test_evaluate_equals_scoring_the_predicted_csv_by_hand(tmp_path, street_bag,
 def test_repeat_last_beam_is_what_its_name_says_also_at_delivery_time(street_bag):
     powers = true_powers(3)
     for lag in (0, 2):
-        scores = api.evaluate(street_bag, "none", drives="3", impairments=api.Impairments(latency=0.1 * lag))
-        run = scores.comparison.run(scores.comparison._repeat_last(), api.Policy(feedback="best"))[0]
-        assert run.served[1 + lag :].tolist() == powers.argmax(axis=1)[: 29 - lag].tolist()
-    by_hand = np.mean([now.max() - now[last.argmax()] for last, now in pairwise(powers)])
-    scores = api.evaluate(street_bag, "none", drives="3").scores("repeat-last-beam")
-    assert scores["horizons"][0]["loss_db"] == pytest.approx(by_hand, abs=1e-5)
+        late = api.Impairments(latency=0.1 * lag)
+        scores = api.evaluate(street_bag, "none", drives="3", impairments=late).scores("repeat-last-beam")
+        by_hand = [
+            now.max() - now[last.argmax()] for last, now in zip(powers, powers[1 + lag :], strict=False)
+        ]
+        assert scores["horizons"][0]["loss_db"] == pytest.approx(np.mean(by_hand), abs=1e-5)
 
 
 def test_outage_recovery_switches_and_throughput_of_a_known_predictor(tmp_path):
@@ -78,11 +80,12 @@ def test_outage_recovery_switches_and_throughput_of_a_known_predictor(tmp_path):
     bag = write_street_bag(tmp_path / "bag", 1, change=two_paths, frames=21)
     link = api.evaluate(bag, stubborn, "probe:1").scores()["link"]
     assert [link["outage"], link["recovery_seconds"], link["switches_per_frame"]] == pytest.approx(
-        [0.2, 0.4, 0]
+        [4 / 21, 0.4, 0]
     )
     assert [link["candidate_coverage"], link["calibration_error"]] == pytest.approx([0.8, 0.2])
-    rate = 0.8 + 0.2 * np.log2(11) / np.log2(101)
-    assert link["throughput"] == pytest.approx(rate * (1 - 5e-3 / 64 / 0.1))
+    probe = 5e-3 / 64 / 0.1  # share of a slot
+    rates = (1 - 32 * probe) + (16 + 4 * np.log2(11) / np.log2(101)) * (1 - probe)
+    assert link["throughput"] == pytest.approx(rates / 21)
 
 
 def test_learnt_drives_are_left_out_even_from_a_renamed_bag(tmp_path, street_bag, street_model):
@@ -134,17 +137,25 @@ def test_the_command_writes_json_a_plot_and_a_page_in_which_names_stay_text(
     assert result.returncode == 0, result.stderr
     assert "Left out 9 of 12 drives" in result.stderr
     assert "[red].beam" in result.stdout
-    baselines = json.loads((tmp_path / "r.json").read_text())["baselines"]
-    assert set(baselines) == {
+    assert "their own noise counts as truth" in result.stdout
+    results = json.loads((tmp_path / "r.json").read_text())
+    assert list(results["radios"]) == ["ideal", "typical"]
+    assert results["models"] == results["radios"]["ideal"]["models"] != results["radios"]["typical"]["models"]
+    assert set(results["baselines"]) == {
         "repeat-last-beam",
         "nearest-position",
         "periodic-sweep",
         "neighbours",
         "alpha-beta",
+        "sweep-every-slot",
     }
     page = (tmp_path / "r.html").read_text()
     assert "<b>" not in page and "&lt;b&gt;" in page
-    assert page.index("better than repeat-last-beam") < page.index("<img")
+    rivals = results["radios"]["typical"]["baselines"]
+    strongest = min(rivals, key=lambda name: rivals[name]["horizons"][0]["loss_db"])
+    assert re.search(
+        f"on the typical radio: [a-z ,]+ {strongest}, the strongest rival", page.split("<img")[0]
+    )
     assert {source[:5] for source in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
     assert (tmp_path / "r.png").read_bytes().startswith(b"\x89PNG")
 
@@ -154,6 +165,7 @@ def test_the_command_writes_json_a_plot_and_a_page_in_which_names_stay_text(
     [
         (["--model", "canyon"], "64 beams, but this radio has 32"),
         (["--model", "none", "--feedback", "probe:0"], "probe:K"),
+        (["--radio", "perfect"], "ideal, typical, slow"),
         (["--model", "none", "--drives", "99"], "no drive 99"),
     ],
 )

@@ -13,7 +13,12 @@ def test_every_network_is_scored_on_both_matrices_beside_the_baselines(tmp_path,
     tracking.run([street_bag], tmp_path, episodes=10, cells=24, steps=2)
     result = json.loads((tmp_path / "tracking.json").read_text())[str(street_bag)]
     assert result["frames"] == [240, 60, 60]
-    assert set(result["baselines"]) == {"repeat-last-beam", "nearest-position"}
+    assert set(result["baselines"]) == {
+        "repeat-last-beam",
+        "nearest-position",
+        "alpha-beta",
+        "sweep-every-slot",
+    }
     assert {name: own["shape"] for name, own in result["matrices"].items()} == {
         "voxels": [24, 16, 5],
         "coordinates": [24, 16, 1],
