@@ -16,7 +16,7 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.drives.corpus import Corpus, common_codebook, median_step
 from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.drives.sampling import shots_of_each
-from beam_tracking_ros.drives.splits import hold_out
+from beam_tracking_ros.drives.splits import hold_out, unlearnt
 from beam_tracking_ros.learning.calibration import calibrate
 from beam_tracking_ros.learning.data.bags import view_shapes
 from beam_tracking_ros.learning.data.features import CorpusPriors, support_frames
@@ -26,6 +26,7 @@ from beam_tracking_ros.learning.presets import preset_named
 from beam_tracking_ros.learning.settings import TrainingSettings
 from beam_tracking_ros.learning.tracker.filter_graphs import export_filter
 from beam_tracking_ros.learning.tracker.fine_tuning import fine_tune
+from beam_tracking_ros.learning.tracker.passages import SitePassages
 from beam_tracking_ros.learning.workers import Workers, joined_workers
 from beam_tracking_ros.networks.layers import Networks
 from beam_tracking_ros.networks.tracker.filter import FilterNetwork
@@ -82,7 +83,7 @@ def train_model(
         trainer = Trainer(settings, workers, checkpoint, _job(corpus, settings, start_from))
         card, supports = _card(corpus, settings, start_from, not steps_by_frames), None
         if start_from is not None and settings.frozen:
-            draft = finished = _frozen(start_from, card)
+            draft = finished = _frozen(start_from, card, corpus)
         else:
             preset.fit(networks, corpus, trainer)
             graphs, arrays = preset.export(networks, corpus)
@@ -131,8 +132,13 @@ def _continue_from(
         ) from None
 
 
-def _frozen(model: ModelFile, card: ModelCard) -> ModelFile:
+def _frozen(model: ModelFile, card: ModelCard, corpus: Corpus) -> ModelFile:
     """The encoder, sites and supports of `model`, under the new card."""
+    for site in range(len(corpus.sites)):
+        _index_on(model.card, corpus, site)
+    if len(unlearnt(corpus.drives, model.card.learnt_from)) < len(corpus.drives):
+        # The filter would learn to trust supports that hold the very frames that it is asked about.
+        raise InputError("the frozen model has learnt some of these drives: give it only new ones")
     sites = tuple(known.model_copy(update={"own_filter": True}) for known in model.card.sites)
     kept = {name: getattr(model.card, name) for name in ("step", "codebook", "uses_position", "site")}
     return ModelFile(
@@ -161,18 +167,31 @@ def _tuned_filter(
             "the model to start from holds no weights of this release's filter: train from scratch"
         ) from None
     model = Model(replace(draft, graphs=draft.graphs | {part: origin.graphs[part] for part in FILTER}), _NAME)
-    network = fine_tune(general, traits, corpus, CorpusPriors(corpus, model, supports), trainer)
+    passages = SitePassages(corpus, CorpusPriors(corpus, model, supports), model.graphs)
+    network = fine_tune(general, traits, corpus, passages, trainer)
     arrays = weight_arrays("filter", general) | weight_arrays("beams", traits)
+    for site, agreement in enumerate(passages.agreements):
+        arrays[f"sites/{_index_on(draft.card, corpus, site)}/agreement"] = agreement
     return ModelFile(draft.card, export_filter(network, corpus.codebook.size), arrays)
 
 
 def _with_filter(model: ModelFile, tuned: ModelFile, corpus: Corpus) -> ModelFile:
     """Each site also gets the memory that its drives leave in that filter."""
     arrays, graphs = model.arrays | tuned.arrays, {part: Graph(tuned.graphs[part], _NAME) for part in FILTER}
-    indices = np.array([model.card.site_index(drive.site) for drive in corpus.drives], float)[corpus.drive_of]
-    for site in range(len(model.card.sites)):
-        arrays |= memory_arrays(corpus, site, np.flatnonzero(indices == site), graphs)
+    for site in range(len(corpus.sites)):
+        frames = np.flatnonzero(corpus.site_of == site)
+        arrays |= memory_arrays(corpus, _index_on(model.card, corpus, site), frames, graphs)
     return ModelFile(model.card, model.graphs | tuned.graphs, arrays)
+
+
+def _index_on(card: ModelCard, corpus: Corpus, site: int) -> int:
+    """Which of the card's sites the corpus's `site` is. They differ only for a frozen model."""
+    if corpus.sites[site].model_copy(update={"own_filter": True}) in card.sites[site : site + 1]:
+        return site
+    drive = corpus.drives[corpus.drive_of[np.argmax(corpus.site_of == site)]]
+    if (index := card.site_index(drive.site)) is None:
+        raise InputError(f"{drive.bag} is of a site that the frozen model does not know: train it unfrozen")
+    return index
 
 
 def _job(corpus: Corpus, settings: TrainingSettings, start_from: ModelFile | None) -> str:

@@ -147,7 +147,7 @@ class Link:
             raise InputError(
                 "the number of beams is not known yet: set site.codebook, or publish radio/powers"
             )
-        swapped = before is not None and before.model is not self.model
+        swapped = before is not None and before.model.name != self.model.name  # not merely adapted anew
         self._installation = Installation(self.model, site, codebook, self.memories, swapped)
         if before is None or not np.array_equal(before.order, self._installation.order):
             self._radio, self._tracker = RadioRecord(codebook.size, self.model.card.step), None

@@ -130,7 +130,7 @@ def test_two_workers_take_the_steps_of_one_and_train_a_whole_model(bags, tmp_pat
     assert first["drives"] and second["drives"] and not set(first["drives"]) & set(second["drives"])
     assert len(first["drives"] + second["drives"]) == 5  # the sixth validates
     with zipfile.ZipFile(tmp_path / "model.beam") as model:
-        assert "core.onnx" in model.namelist()
+        assert "update.onnx" in model.namelist()
 
 
 def test_torchrun_resumes_after_a_worker_dies(folder_store, key, bags, weak_model, tmp_path):

@@ -10,7 +10,7 @@ import torch
 from beam_tracking_ros import api
 from beam_tracking_ros.learning.loop import Stage, Trainer
 from beam_tracking_ros.learning.settings import TrainingSettings
-from beam_tracking_ros.learning.tracker import stages as default_tracker
+from beam_tracking_ros.learning.tracker.passages import SitePassages
 from beam_tracking_ros.learning.workers import Workers, joined_workers
 
 
@@ -36,14 +36,14 @@ def main(bag, folder):
         except api.InputError as error:
             found["refusal"] = str(error)
 
-    drawn, draw = set(), default_tracker.draw_crops
+    drawn, endless = set(), SitePassages.endless
 
-    def watched(corpus, senses, drives, count, random, disturb):
-        drawn.update(drives.tolist() if disturb else ())
-        return draw(corpus, senses, drives, count, random, disturb)
+    def watched(passages, drives, random, varied):
+        drawn.update(drives.tolist() if varied else ())
+        return endless(passages, drives, random, varied)
 
-    default_tracker.draw_crops = watched
-    api.train(bag, folder / "model.beam", steps=16, hidden=8)
+    SitePassages.endless = watched
+    api.train(bag, folder / "model.beam", steps=16)
     (folder / f"{workers.rank}.json").write_text(json.dumps(found | {"drives": sorted(drawn)}))
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from beam_tracking_ros.drives.corpus import Corpus
 from beam_tracking_ros.drives.spill import disk_array
 from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
-from beam_tracking_ros.tracking.filter.priors import priors_of
+from beam_tracking_ros.tracking.filter.priors import agreement_of, priors_of
 from beam_tracking_ros.tracking.inputs.features import Arrays, FeatureExtractor
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.site.beam_directions import BeamDirections
-from beam_tracking_ros.tracking.site.radio_map import RadioMap, pack_losses
+from beam_tracking_ros.tracking.site.radio_map import RadioMap, pack_losses, soft_labels
 
 FOLDS = 6
 CHUNK = 256  # frames
@@ -72,6 +72,18 @@ class CorpusPriors:
         places, priors = extractor.place(motion), self._priors(extractor, motion, {})
         priors[:, ENCODER] = self._encoded[frames]
         return places, np.where(np.isnan(places[:, :1, None]), self._unplaced[frames], priors)
+
+    def agreement(self, frames: np.ndarray) -> np.ndarray:
+        """(sources,) how much better than the worst each foretells the best beams of labelled `frames`."""
+        corpus, sums, counts = self._corpus, np.zeros(PRIOR_SOURCES), np.zeros(PRIOR_SOURCES)
+        for drive in np.unique(corpus.drive_of[frames]):
+            for own in _chunks(frames[corpus.drive_of[frames] == drive]):
+                priors = self.of(own, corpus.motion[own])[1]
+                spoke = priors.any(axis=2)
+                sums += (spoke * agreement_of(priors, soft_labels(corpus.losses[own]))).sum(axis=0)
+                counts += spoke.sum(axis=0)
+        means = sums / np.maximum(counts, 1)
+        return np.where(counts > 0, means - means.min(where=counts > 0, initial=np.inf), 0).astype(np.float32)
 
     def _priors(self, extractor: FeatureExtractor, motion: np.ndarray, views: Arrays) -> np.ndarray:
         return priors_of(extractor(motion, views), self._corpus.codebook)[:, 0]

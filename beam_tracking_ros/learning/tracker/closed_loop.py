@@ -13,6 +13,7 @@ from torch import Tensor
 
 from beam_tracking_ros.networks.layers import Tensors
 from beam_tracking_ros.networks.tracker.filter import FilterNetwork
+from beam_tracking_ros.networks.tracker.site_filter import SiteFilter
 from beam_tracking_ros.radio.measuring import measured
 from beam_tracking_ros.tracking.filter.belief import Belief, BeliefFilter, Sensed
 from beam_tracking_ros.tracking.filter.interface import KNOTS, Timing
@@ -31,6 +32,8 @@ class Rig(NamedTuple):
     beams_a_radian: np.ndarray  # (KNOTS,)
     jitter: float  # dB of noise that the true powers hold already
     has_sensors: bool
+    memory: Arrays | None = None  # what is known of the site before its first drive
+    agreement: np.ndarray | float = 0.0  # (PRIOR_SOURCES,) with which a drive begins
 
 
 class Passage(NamedTuple):
@@ -103,17 +106,15 @@ class Outcome(NamedTuple):
 class ClosedLoop:
     def __init__(
         self,
-        network: FilterNetwork,
+        network: FilterNetwork | SiteFilter,
         runs: Sequence[Iterator[Passage]],
         size: int,
         draw_terms: Callable[[Rig], Terms],
         random: np.random.Generator,
-        first_memory: SiteMemory | None = None,
     ) -> None:
-        """A new site begins with `first_memory`, a memory of one site; without it, with none."""
         count = len(runs)
         self._network, self._runs, self._draw_terms, self._random = network, runs, draw_terms, random
-        self._first_memory, self._device = first_memory, next(network.parameters()).device
+        self._device = next(network.parameters()).device
         self._filter = BeliefFilter(
             self._update,
             self._outlook,
@@ -200,23 +201,26 @@ class ClosedLoop:
     def _begin_drives(self, rows: np.ndarray, powers: np.ndarray) -> None:
         if not len(rows):
             return
+        agreement = self._belief.agreement.copy()
         for row in rows:
             rig, new_site = self._rigs[row].pop(0)
+            agreement[row] = rig.agreement
             if new_site:
                 self._terms[row] = self._draw_terms(rig)
                 self._filter.wraps[row], self._filter.beams_a_radian[row] = rig.wraps, rig.beams_a_radian
                 self._period[row], self._jitter[row] = rig.period, rig.jitter
-                for name, array in self._filter.memory.arrays.items() if self._first_memory else ():
-                    array[row] = self._first_memory.arrays[name][0]  # type: ignore[union-attr]
+                if rig.memory is not None:
+                    for name, array in self._filter.memory.arrays.items():
+                        array[row] = rig.memory[name]
                 # Now and then the memory is another site's, as after a mast has been moved.
-                if self._first_memory is None and self._random.random() < 0.93:
+                elif self._random.random() < 0.93:
                     self._filter.memory.forget(row)
             self._floor[row] = np.median(powers[row, :FARTHEST].max(axis=1)) - Terms(*self._terms[row]).floor
         self._asked[rows], self._served[rows] = False, -1
         self._asked[rows, 0] = True
         kept = np.ones((len(self._runs), 1), np.float32)
         kept[rows] = 0
-        self._belief = Belief(self._belief.per_beam, self._belief.state * kept, self._belief.agreement * kept)
+        self._belief = Belief(self._belief.per_beam, self._belief.state * kept, agreement)
         mask = self._tensor(kept)
         self._own = {"per_beam": self._own["per_beam"] * mask[:, :, None], "state": self._own["state"] * mask}
 

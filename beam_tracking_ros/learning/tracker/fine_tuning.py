@@ -8,7 +8,6 @@ from torch import Tensor
 
 from beam_tracking_ros.drives.corpus import Corpus
 from beam_tracking_ros.learning.calibration import trimmed_temperature
-from beam_tracking_ros.learning.data.features import CorpusPriors
 from beam_tracking_ros.learning.frames import own_drives
 from beam_tracking_ros.learning.loop import Stage, Trainer
 from beam_tracking_ros.learning.tracker.closed_loop import (
@@ -34,10 +33,10 @@ VALIDATION_STEPS = 6  # gradient steps' worth of slots
 
 
 def fine_tune(
-    general: FilterNetwork, traits: BeamTraits, corpus: Corpus, priors: CorpusPriors, trainer: Trainer
+    general: FilterNetwork, traits: BeamTraits, corpus: Corpus, passages: SitePassages, trainer: Trainer
 ) -> SiteFilter:
     """Changes `general` and `traits` in place, and calibrates them on the validation drives."""
-    network, passages = SiteFilter(general, traits), SitePassages(corpus, priors)
+    network = SiteFilter(general, traits)
     most_steps = max(corpus.fitted_count // FRAMES_A_STEP, 1)
     steps = min(trainer.settings.steps or STEPS, most_steps)
     rows = int(np.clip(min(steps // 2, MOST_CELLS // corpus.codebook.size), FEWEST_ROWS, MOST_ROWS))

@@ -1,13 +1,15 @@
 """A site's recorded drives as passages for the closed loop, varied as other days would vary them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from beam_tracking_ros.adaptation.site_memory import filled_memories
 from beam_tracking_ros.drives.corpus import Corpus
-from beam_tracking_ros.learning.data.features import ENCODER, CorpusPriors
+from beam_tracking_ros.learning.data.features import ENCODER, CorpusPriors, folds_of
 from beam_tracking_ros.learning.tracker.closed_loop import Passage, Rig
 from beam_tracking_ros.tracking.filter.order import beams_a_radian, filter_order
+from beam_tracking_ros.tracking.inputs.features import Network
 from beam_tracking_ros.tracking.inputs.geometry import Motion
 
 LONGEST = 150  # slots
@@ -23,9 +25,23 @@ SPEED_JITTER = 0.05  # a share
 
 
 class SitePassages:
-    def __init__(self, corpus: Corpus, priors: CorpusPriors) -> None:
+    def __init__(self, corpus: Corpus, priors: CorpusPriors, graphs: Mapping[str, Network]) -> None:
+        """`graphs` are those of the filter that fills the sites' memories."""
         self._corpus, self._priors, self._order = corpus, priors, filter_order(corpus.ranked)
-        self._rig = Rig(corpus.period, corpus.ranked.wraps, beams_a_radian(corpus.ranked), 0.0, True)
+        self._folds, self._rigs = folds_of(corpus), {}
+        self.agreements = []  # of each site
+        fitted = np.arange(len(corpus)) < corpus.fitted_count
+        for site in range(len(corpus.sites)):
+            here = corpus.site_of == site
+            # The encoder knows the fitted frames by heart, so only the others show what it is worth.
+            self.agreements.append(priors.agreement(np.flatnonzero(here & ~fitted & corpus.labelled)))
+            folds = np.unique(self._folds[here])
+            memories = filled_memories(
+                corpus, np.flatnonzero(here & fitted), graphs, self._folds != folds[:, None]
+            )
+            rig = Rig(corpus.period, corpus.ranked.wraps, beams_a_radian(corpus.ranked), 0.0, True)
+            for fold, memory in zip(folds, memories, strict=True):
+                self._rigs[site, fold] = rig._replace(memory=memory, agreement=self.agreements[site])
 
     def endless(self, drives: np.ndarray, random: np.random.Generator, varied: bool) -> Iterator[Passage]:
         """Stretches of `drives`, so that every frame comes about as often. Each has a radio of its own."""
@@ -39,9 +55,9 @@ class SitePassages:
             return varied and random.random() < share
 
         corpus, length = self._corpus, int(self._corpus.lengths[drive])
-        start = random.integers(int(0.7 * length) + 1) if sometimes(JOINED_LATE) or length > LONGEST else 0
+        start = int(random.integers(0.7 * length + 1)) if sometimes(JOINED_LATE) else 0
         if length > LONGEST:
-            start = np.clip(random.integers(-LONGEST // 2, length), 0, length - LONGEST // 3)
+            start = int(np.clip(random.integers(-LONGEST // 2, length), 0, length - LONGEST // 3))
         speed = np.exp(random.uniform(*np.log(SPEEDS))) if sometimes(RETIMED) else 1.0
         # At another speed the slots fall between frames, which are interpolated.
         at = corpus.starts[drive] + np.arange(start, length - 1 + 1e-6, speed)[:LONGEST]
@@ -75,8 +91,8 @@ class SitePassages:
         powers = between(self._powers(before), self._powers(after))
         # The loop sets a radio's floor by the first slots' level, so unscored slots get a usual one.
         powers[~scored] = np.median(powers[scored].max(axis=1)) if scored.any() else 0
-        order = self._order
-        return Passage(self._rig, True, powers[:, order], scored, elapsed, places, priors[..., order])
+        order, rig = self._order, self._rigs[corpus.site_of[before[0]], self._folds[before[0]]]
+        return Passage(rig, True, powers[:, order], scored, elapsed, places, priors[..., order])
 
     def _powers(self, frames: np.ndarray) -> np.ndarray:
         """dB. A beam that was not recorded gets the power that the loss table expects of it."""

@@ -25,7 +25,7 @@ from beam_tracking_ros.tracking.probing import Prospect
 
 
 class Belief(NamedTuple):
-    """All that is known of n drives. It is all zero before they begin, and is never changed in place."""
+    """All that is known of n drives. It is never changed in place."""
 
     per_beam: np.ndarray  # (n, beams, ...); this and the next are the networks' own
     state: np.ndarray
@@ -51,11 +51,13 @@ class BeliefFilter:
     beams_a_radian: np.ndarray  # (n, KNOTS); 0 where the beams' angles are unknown
     wraps: np.ndarray  # (n, 1) bool
     remembers: bool = True
+    first_agreement: np.ndarray | float = 0.0  # (sources,) how each usually does here, if training has told
 
     def start(self) -> Belief:
         count = len(self.wraps)
         shapes = (count, self.memory.size, PER_BEAM), (count, STATE_SIZE), (count, PRIOR_SOURCES)
-        return Belief(*(np.zeros(shape, np.float32) for shape in shapes))
+        per_beam, state, agreement = (np.zeros(shape, np.float32) for shape in shapes)
+        return Belief(per_beam, state, agreement + self.first_agreement)
 
     def update(
         self,

@@ -37,9 +37,14 @@ def pooled(priors: np.ndarray, agreement: np.ndarray) -> np.ndarray:
     return (weights[:, None] @ priors)[:, 0] / (weights.sum(axis=1, keepdims=True) + np.float32(1e-9))
 
 
+def agreement_of(priors: np.ndarray, belief: np.ndarray) -> np.ndarray:
+    """(n, sources) log(how much likelier a source made the believed beams than chance would have)."""
+    return np.log(0.1 + priors.shape[2] * (priors @ belief[:, :, None])[..., 0])
+
+
 def agreement_after(
     agreement: np.ndarray, priors: np.ndarray, belief: np.ndarray, heard: np.ndarray
 ) -> np.ndarray:
-    """The running mean of log(how much likelier a source made the believed beams than chance would have)."""
-    gain = np.log(0.1 + priors.shape[2] * (priors @ belief[:, :, None])[..., 0])
-    return (agreement + heard * priors.any(axis=2) * (gain - agreement) / settings.TRUST_WINDOW).astype("f4")
+    """The running mean of `agreement_of`, over the reports at which a source spoke."""
+    change = heard * priors.any(axis=2) * (agreement_of(priors, belief) - agreement)
+    return (agreement + change / settings.TRUST_WINDOW).astype("f4")

@@ -29,7 +29,15 @@ class Installation:
         first = model.file.arrays_under(f"sites/{index}/memory/")
         memory = memories.at(site, codebook, first, swapped) if remembers else SiteMemory(1, codebook.size)
         slopes, wraps = beams_a_radian(codebook)[None], np.array([[codebook.wraps]])
-        self.filter = BeliefFilter(graphs["update"], graphs["outlook"], memory, slopes, wraps, remembers)
+        self.filter = BeliefFilter(
+            graphs["update"],
+            graphs["outlook"],
+            memory,
+            slopes,
+            wraps,
+            remembers,
+            model.first_agreement(index),
+        )
 
     def serves(self, site: Site) -> bool:
         return site is self.site or site == self.site

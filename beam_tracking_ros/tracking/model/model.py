@@ -14,6 +14,7 @@ from beam_tracking_ros.common.limits import MAX_BEAMS, MAX_GRID_CELLS
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.filter.belief import check_filter
+from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
 from beam_tracking_ros.tracking.filter.memory import SiteMemory
 from beam_tracking_ros.tracking.filter.order import rank_order
 from beam_tracking_ros.tracking.filter.priors import priors_of
@@ -138,6 +139,11 @@ class Model:
         own = self.card.sites[index].own_filter if index is not None else not self.trained
         return self.graphs if own and "update" in self.graphs else general_model(self.device).graphs
 
+    def first_agreement(self, index: int | None) -> np.ndarray:
+        """(sources of priors,) how much better than the worst each did on the site's validation drives."""
+        stored = self.file.arrays.get(f"sites/{index}/agreement", np.zeros(PRIOR_SOURCES))
+        return stored.astype(np.float32).reshape(PRIOR_SOURCES)
+
     def stack_views(self, frames: Sequence[dict[str, np.ndarray]]) -> Arrays:
         return stack_views(frames, self.card.views, self.name)
 
@@ -207,6 +213,8 @@ class Model:
         for index, known in enumerate(self.card.sites):
             if memory := self.file.arrays_under(f"sites/{index}/memory/"):
                 SiteMemory(1, codebook.size).fill(memory)
+            if not (np.abs(self.first_agreement(index)) < 20).all():
+                raise ValueError("its agreements are malformed")
             site = self.card.site.model_copy(update={"name": known.name, "simulated": True})
             features = self.extractor(site, codebook)(np.ones((1, 7)), self.stack_views([blank]))
             forecast = priors_of(features, codebook)[:, :, -1]
