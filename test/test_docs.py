@@ -99,11 +99,13 @@ def test_the_recordings_page_reads_a_bag_as_written(tmp_path):
     assert run([sys.executable, "-c", code], tmp_path).endswith("(1, 3)\n")
 
 
-def test_the_training_page_runs_as_written(tmp_path):
+@pytest.mark.parametrize(
+    ("page", "written"),
+    [("training", {"mine.beam"}), ("evaluating", {"report.html", "beams.csv", "recent.html", "mine.html"})],
+)
+def test_the_page_runs_as_written(page, written, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    for language, text in blocks(ROOT / "docs/training.md"):
+    for language, text in blocks(ROOT / f"docs/{page}.md"):
         if language in ("sh", "python"):
             run(["bash", "-ec", text] if language == "sh" else [sys.executable, "-c", text], tmp_path)
-    assert {"report.html", "beams.csv", "recent.html", "mine.html"} <= {
-        each.name for each in tmp_path.iterdir()
-    }
+    assert written <= {each.name for each in tmp_path.iterdir()}

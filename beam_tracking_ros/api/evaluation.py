@@ -137,7 +137,9 @@ def evaluate(
     for path in paths:
         everything += read_drives(path, views, site, first.card.site, topics, selection.may_need)
     scored, others, left_out = _choose(everything, selection, learnt)
-    step, *other_steps = (system.step(scored) for system in systems)
+    # An untrained model's horizons are slots, whatever the step of a trained one beside it.
+    steps = {system.name: system.step(scored) for system in systems}
+    step, *other_steps = [each.card.step for each in models if each.trained] or steps.values()
     if any(abs(other / step - 1) > 0.2 for other in other_steps):
         raise InputError("these models have different steps, so their horizons differ: evaluate them apart")
     comparison = Comparison(first, step, scored, others, airtime=airtime or Airtime())
@@ -149,7 +151,9 @@ def evaluate(
         # Without feedback the radio makes no difference to a model.
         same = next(iter(runs.values()), None) if policy.mode == "none" else None
         runs[name] = same or {system.name: comparison.run(system, policy) for system in systems}
-        scores = {each: comparison.score(own, policy) for each, own in runs[name].items()}
+        scores = {
+            each: comparison.score.at_step(steps[each])(own, policy) for each, own in runs[name].items()
+        }
         baselines = comparison.baselines(policy, scores[systems[0].name]["link"]["probes_per_frame"])
         by_radio[name] = {"settings": conditions.radio.model_dump(), "models": scores, "baselines": baselines}
     leading = next(iter(by_radio))

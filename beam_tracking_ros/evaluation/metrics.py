@@ -1,5 +1,6 @@
 """Scores runs against the drives' sweeps. Loss is 10 log10(best power / chosen power), in dB."""
 
+import copy
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -78,17 +79,25 @@ class Scorer:
 
     def __init__(self, drives: Sequence[Drive], codebook: Codebook, step: float, airtime: Airtime) -> None:
         self._codebook, self._period, self._airtime = codebook, median_step(drives), airtime
+        self._drives, self._step = drives, step
         lengths = [len(drive) for drive in drives]
-        starts = np.cumsum(lengths) - lengths
+        self._starts = np.cumsum(lengths) - lengths
         numbers = {key: number for number, key in enumerate(dict.fromkeys(map(episode_of, drives)))}
         self._episodes = np.repeat([numbers[episode_of(drive)] for drive in drives], lengths)
-        self._first = np.isin(np.arange(sum(lengths)), starts)
+        self._first = np.isin(np.arange(sum(lengths)), self._starts)
         self._losses = np.concatenate([true_losses(drive) for drive in drives])
         self._best = np.concatenate([drive.true_best for drive in drives])
-        ahead = (drive.frames_ahead(step) for drive in drives)
-        self._ahead = np.concatenate(
-            [np.where(a >= 0, a + s, -1) for a, s in zip(ahead, starts, strict=True)]
-        )
+        self._ahead = self._slots_ahead(step)
+
+    def at_step(self, step: float) -> "Scorer":
+        """For a rule whose horizons are so many seconds apart."""
+        other = copy.copy(self)
+        other._step, other._ahead = step, self._slots_ahead(step)
+        return other
+
+    def _slots_ahead(self, step: float) -> np.ndarray:
+        ahead = zip((drive.frames_ahead(step) for drive in self._drives), self._starts, strict=True)
+        return np.concatenate([np.where(own >= 0, own + start, -1) for own, start in ahead])
 
     def __call__(self, runs: Sequence[Run], policy: Policy, counted: np.ndarray | None = None) -> Scores:
         """`runs` follow the drives' order. `counted` marks the slots whose loss counts.
@@ -106,7 +115,7 @@ class Scorer:
         ]
         unused = sum((run.unused_reports for run in runs), Counter[str]())
         link = self._link(joined, informed, counted, policy) | {"unused_reports": dict(unused)}
-        return {"feedback": policy.feedback, "horizons": horizons, "link": link}
+        return {"feedback": policy.feedback, "step": self._step, "horizons": horizons, "link": link}
 
     def _horizon(
         self, horizon: int, joined: dict[str, np.ndarray], informed: np.ndarray, served: np.ndarray | None

@@ -111,6 +111,8 @@ def notes(results: dict[str, Any]) -> list[str]:
                 reasons = ", ".join(f"{reason}: {count}" for reason, count in unused.items())
                 lines.append(f"On it {name} left {sum(unused.values())} reports unused ({reasons}).")
     for name, scores in results["models"].items():
+        if abs(scores["step"] / results["step"] - 1) > 0.01:
+            lines.append(f"The horizons of {name} are {scores['step']:.3g} s apart.")
         if (share := scores["link"]["mismatch_share"]) > MISMATCH_SHARE:
             lines.append(
                 f"{name} reports a site mismatch in {share:.0%} of slots: adapt it, or train on this site"

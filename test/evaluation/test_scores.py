@@ -198,6 +198,17 @@ def test_a_model_scores_the_same_beside_another_as_alone(tmp_path, street_model)
     assert beside == alone and alone["horizons"][0]["loss_db"] < 1
 
 
+def test_an_untrained_model_keeps_its_own_horizons_beside_a_trained_one(tmp_path, street_model):
+    def twice_as_fast(number, frame, reading):
+        return replace(reading, stamp=reading.stamp - frame * SECOND // 20)
+
+    bag = write_street_bag(tmp_path / "bag", 1, change=twice_as_fast, seed=7)
+    beside = api.evaluate(bag, ["none", street_model], radio="ideal")
+    assert beside.scores() == api.evaluate(bag, "none", radio="ideal").scores()
+    slots = [each["horizons"][4]["frames"] for each in beside.results["models"].values()]
+    assert slots[0] == 29 - 4 and slots[1] in (29 - 8, 29 - 7)
+
+
 def test_bags_of_different_radios_are_not_scored_together(tmp_path, street_bag):
     def halved(number, frame, reading):
         return replace(reading, powers=reading.powers[::2]) if isinstance(reading, Report) else reading
