@@ -14,7 +14,7 @@ import numpy as np
 
 from beam_tracking_ros.tracking import settings
 
-_FLANKS = np.array([-0.7, 0.7, -1.0, 1.0, -1.35, 1.35], np.float32)  # lobe widths from the served beam
+_FLANKS = np.array([-0.45, 0.45, -0.75, 0.75, -1.05, 1.05], np.float32)  # lobe widths from the served beam
 
 
 class Prospect(NamedTuple):
@@ -83,15 +83,16 @@ def _worth_nearby(
     directions = (offsets[column, likely] / (width + 1)).clip(-1.5, 1.5)
     # Square-root form: a row's squared length is a variance. The last row is the direction's.
     deviations = np.concatenate([table, directions[:, None]], axis=1)
-    deviations = (deviations - deviations @ shares[:, :, None]) * np.sqrt(shares)[:, None]
-    level = np.full((count, deviations.shape[1], 1), settings.LEVEL_SPREAD, np.float32)
-    level[:, -1] = 0
-    roots = np.concatenate([deviations, level], axis=2)
+    means = deviations @ shares[:, :, None]
+    # Two more unknowns bear on every reading: the level, and how steep the lobe really is.
+    unknowns = [np.full_like(means, settings.LEVEL_SPREAD), settings.LOBE_SPREAD * means]
+    roots = np.concatenate([(deviations - means) * np.sqrt(shares)[:, None], *unknowns], axis=2)
+    roots[:, -1, -2:] = 0
     at_stake = (chances * table[:, 0]).sum(axis=1, keepdims=True)
     a_variance = (
         settings.TEACHING_WORTH * at_stake / (np.square(roots[:, -1]).sum(axis=1, keepdims=True) + 1e-6)
     )
-    noise = np.square(prospect.noise) + 0.02
+    noise = np.square(prospect.noise) + np.square(settings.LOBE_SPREAD * means[:, :-1, 0]) + 0.02
     # Unless the strongest probe is served at once, only a gain that stands out of the noise is won.
     margin = np.where(allowance.instant, 0, 2 + 2 * prospect.noise).astype(np.float32)[..., None]
 
@@ -112,7 +113,7 @@ def _worth_nearby(
         free &= candidates != chosen[:, None]
         least = np.minimum(least, table[rows, best, None])
         root, variance = roots[rows, best], variances[rows, best, None]
-        roots = roots - (roots @ root[:, :, None]) * (root / (variance + np.sqrt(variance * noise)))[:, None]
+        roots = roots - (roots @ root[:, :, None]) * (root / (variance + np.sqrt(variance * noise[rows, best, None])))[:, None]
     return worth
 
 
@@ -126,11 +127,10 @@ def _worth_searching(
     count, size = offsets.shape
     stretches = np.rint(offsets / np.maximum(1.5 * prospect.width, 1))
     everywhere = np.broadcast_to(np.arange(size), offsets.shape)
-    at_stake = (
-        prospect.probabilities
-        * prospect.loss_table(beam[:, None], everywhere)[:, 0]
-        * (np.abs(stretches) > 1)
-    )
+    at_stake = prospect.probabilities * prospect.loss_table(beam[:, None], everywhere)[:, 0]
+    # The table takes the served beam for dead if another path is best. The filter knows what is really at stake.
+    expected = np.take_along_axis(prospect.losses, beam[:, None], axis=1)
+    at_stake *= np.minimum(expected / (at_stake.sum(axis=1, keepdims=True) + 1e-9), 1) * (np.abs(stretches) > 1)
     cells = (stretches.astype(int) + size + 2 * size * np.arange(count)[:, None]).ravel()
     total = np.bincount(cells, at_stake.ravel())
     found = np.flatnonzero((total > 0) & (np.bincount(cells, pending.ravel()) == 0))

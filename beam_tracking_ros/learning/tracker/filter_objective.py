@@ -59,4 +59,4 @@ def _misfits(estimate: Estimate, true: Tensor, level: Tensor, noise: Tensor, wra
     measures = noise.isfinite()
     levels = (1 + (estimate.level - level).square()).log()
     noises = ((estimate.noise + 0.1).log() - (noise.nan_to_num(1) + 0.1).log()).square()
-    return 3 * lobe + (measures * (0.15 * levels + 0.3 * noises))[:, 0]
+    return 3 * lobe + (measures * (0.3 * levels + 0.3 * noises))[:, 0]

@@ -20,6 +20,7 @@ class ReadReport(NamedTuple):
     readings: Tensor  # (n, beams) dB over `reference`
     reference: Tensor  # (n, 1) dB: the level before this report
     count: Tensor
+    peak: Tensor  # the strongest reading, in dB over `reference`
     heard: Tensor  # 1 if there is any reading
     has_powers: Tensor  # and it is no bare label
     stepped: Tensor
@@ -45,6 +46,11 @@ def quirks_at(quirks: Tensor, offsets: Tensor, depth: Tensor) -> tuple[Tensor, T
     return found * within * (depth / 5).clamp(max=1.3), index.long(), within
 
 
+def reading_variance(loss: Tensor, noise: Tensor) -> Tensor:
+    """dB². The plain lobe is a poorer guide the further down it a reading lies."""
+    return noise.square() + 0.05 + (0.22 * loss).square()
+
+
 def read_report(
     inputs: Tensors, old: Estimate, expected: Tensor, marks: Tensor, timing: Timing, axis: BeamAxis
 ) -> ReadReport:
@@ -65,16 +71,14 @@ def read_report(
     whole = 1 - ((raw - raw.round()).abs().amax(1, keepdim=True) > 1e-3).float()
     stepped = has_powers * whole * (1 - known + known * old.stepped) + (1 - has_powers) * old.stepped
 
-    misfit, implied = _fit_lobes(inputs["quirks"], readings, powered, order[:, :FITTED], old, axis)
-    variance = old.noise.square() + 0.05
-    level_change = implied.square() / (variance + 3)
-    likelihood = -3 * (misfit / (6 * variance)).log1p() - (level_change / 2).log1p()
+    misfit, implied, likelihood = _fit_lobes(inputs["quirks"], readings, powered, order[:, :FITTED], old, axis)
 
     offsets = axis.shortest(axis.places - expected)
     quirks = quirks_at(inputs["quirks"], offsets / old.width, old.depth)[0]
-    misses = (readings + lobe_loss(offsets, old.width, old.depth, torch) - quirks) * powered
-    mean_miss = misses.sum(1, keepdim=True) / (count + 1e-3)
-    misses = (misses - mean_miss) * powered
+    plain = lobe_loss(offsets, old.width, old.depth, torch)
+    misses, weights = readings + plain - quirks, powered / reading_variance(plain, old.noise)
+    mean_miss = (misses * weights).sum(1, keepdim=True) / (weights.sum(1, keepdim=True) + 1e-3)
+    misses = (misses - mean_miss) * weights.sqrt()
     under = (raw - peak).clamp(-60, 0) * mask
     # Asked for and not reported: under the radio's floor, not among its best, or merely lost.
     missing = inputs["asked"] * (1 - mask)
@@ -86,7 +90,7 @@ def read_report(
     evidence = [
         above, mask, mask * (under / 1.5).exp(), under / (old.depth + 2), (readings / 6).tanh(), (misses / 2).tanh(), missing,
         (smooth * mask / 3).exp() * mask, (likelihood - likelihood.amax(1, keepdim=True)) / 4,
-        (misfit / variance).log1p() / 3, (implied / 4).tanh(), quirks,
+        misfit.log1p() / 2, (implied / 4).tanh(), quirks,
     ]  # fmt: skip
     rough = (
         (under - (under.roll(1, 1) + under.roll(-1, 1)) / 2).abs() * mask * mask.roll(1, 1) * mask.roll(-1, 1)
@@ -108,7 +112,7 @@ def read_report(
     seen = torch.stack([((held - reference) / 8).clamp(-1.5, 1.5) * ever, fresh], 2)
     held = powered * (ever * torch.maximum(held, raw) + (1 - ever) * raw) + (1 - powered) * held
     return ReadReport(
-        mask, readings, reference, count, heard, has_powers, stepped, floor, floor_support, likelihood, implied,
+        mask, readings, reference, count, (peak - reference) * has_powers, heard, has_powers, stepped, floor, floor_support, likelihood, implied,
         torch.stack(evidence, 2), torch.cat(summary, 1), seen, torch.stack([held, torch.maximum(fresh, powered)], 2),
     )  # fmt: skip
 
@@ -125,8 +129,8 @@ def _floor(raw: Tensor, mask: Tensor, old: Estimate) -> tuple[Tensor, Tensor]:
 
 def _fit_lobes(
     quirks: Tensor, readings: Tensor, mask: Tensor, beams: Tensor, old: Estimate, axis: BeamAxis
-) -> tuple[Tensor, Tensor]:
-    """For a link at each beam (n, beams): the squared misfit in dB² of the readings of `beams`, and the level."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """For a link at each beam (n, beams): the misfit of the readings of `beams`, the level, the log likelihood."""
     values, weights = readings.gather(1, beams)[:, :, None], mask.gather(1, beams)[:, :, None]
     offsets = (beams[:, :, None] - axis.places[:, None]).flatten(1)
     offsets = axis.shortest(offsets).reshape(-1, beams.shape[1], readings.shape[1])
@@ -134,8 +138,14 @@ def _fit_lobes(
     bins = (offsets / width * BINS_A_WIDTH + OFFSET_BINS // 2).round()
     index = bins.clamp(0, OFFSET_BINS - 1)
     own = quirks.gather(1, beams[:, :, None].expand(-1, -1, OFFSET_BINS)).gather(2, index.long())
-    levels = (
-        values + lobe_loss(offsets, width, depth, torch) - own * (bins == index) * (depth / 5).clamp(max=1.3)
-    )
-    level = (levels * weights).sum(1) / (weights.sum(1) + 1e-6)
-    return ((levels - level[:, None]).square() * weights).sum(1), level
+    plain = lobe_loss(offsets, width, depth, torch)
+    levels = values + plain - own * (bins == index) * (depth / 5).clamp(max=1.3)
+    variances = reading_variance(plain, old.noise[:, :, None])
+    vagueness = (variances.log() * weights).sum(1)
+    weights = weights / variances
+    precision = weights.sum(1) + 1e-6
+    level = (levels * weights).sum(1) / precision
+    misfit = ((levels - level[:, None]).square() * weights).sum(1)
+    # Student-t tails, since another path or a blockage may be at work.
+    level_change = level.square() / (1 / precision + 3)
+    return misfit, level, -3 * (misfit / 6).log1p() - 1.5 * (level_change / 3).log1p() - vagueness / 4

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from beam_tracking_ros.networks.layers import Tensors
 from beam_tracking_ros.networks.tracker.beam_axis import BeamAxis
-from beam_tracking_ros.networks.tracker.evidence import EVIDENCE, SUMMARY, quirks_at, read_report
+from beam_tracking_ros.networks.tracker.evidence import EVIDENCE, SUMMARY, quirks_at, read_report, reading_variance
 from beam_tracking_ros.tracking.filter.interface import KNOTS, Estimate, Habits, Timing, lobe_loss
 
 CHANNELS, HIDDEN, HEAD = 24, 64, 16
@@ -163,7 +163,7 @@ class Update(nn.Module):
         centre = mode + shift
         # Before the filter knew where the link was, a change of its guess is no motion.
         surprise = axis.shortest(centre - expected) * old.certainty
-        implied = (belief * report.implied_levels).sum(1, keepdim=True)
+        implied = (near * report.implied_levels).sum(1, keepdim=True).detach() / certainty.detach()
         hints, ahead, habits = _hints(inputs["habits"], centre.detach(), old.rate, axis)
 
         rate, width = state.estimate.rate, old.width
@@ -195,9 +195,9 @@ class Update(nn.Module):
         acceleration = (decay[:, 1:] - 1).sigmoid() * state.acceleration + (bend.tanh() * bends).sum(
             1, keepdim=True
         )
-        level = report.reference + report.has_powers * (
-            1.2 * relevel[:, :1].sigmoid() * implied + relevel[:, 1:]
-        )
+        # The level follows the fitted lobe, and is at least about the strongest reading.
+        level = relevel[:, :1].sigmoid() * implied
+        level = report.reference + report.has_powers * (level + relevel[:, 1:].sigmoid() * (report.peak - level).relu())
         limit = axis.size / 4
         estimate = Estimate(
             started=torch.maximum(old.started, report.heard),
@@ -216,13 +216,12 @@ class Update(nn.Module):
         with torch.no_grad():
             offsets = axis.shortest(axis.places - centre)
             quirks, bins, within = quirks_at(inputs["quirks"], offsets / estimate.width, estimate.depth)
-            misses = report.readings + lobe_loss(offsets, estimate.width, estimate.depth, torch) - quirks
+            plain = lobe_loss(offsets, estimate.width, estimate.depth, torch)
+            misses, weights = report.readings + plain - quirks, report.mask / reading_variance(plain, estimate.noise)
             # The level is not known exactly, so a reading tells only against the others of its report.
+            shared = (misses * weights).sum(1, keepdim=True) + level - report.reference
+            misses = misses - shared / (weights.sum(1, keepdim=True) + 1)
             comparable = report.mask * within * (certainty > 0.8) * report.has_powers
-            count = comparable.sum(1, keepdim=True)
-            misses = misses - ((misses * comparable).sum(1, keepdim=True) + level - report.reference) / (
-                count + 1
-            )
         return {
             "next_per_beam": torch.cat([belief[:, :, None], report.marks, trail.tanh()], 2),
             "next_state": torch.cat(

@@ -7,7 +7,7 @@ It holds n sites at once, because training drives many; a live link has one.
 import numpy as np
 
 from beam_tracking_ros.tracking import settings
-from beam_tracking_ros.tracking.filter.interface import KNOTS, OFFSET_BINS, Estimate, Habits
+from beam_tracking_ros.tracking.filter.interface import BINS_A_WIDTH, KNOTS, OFFSET_BINS, Estimate, Habits
 from beam_tracking_ros.tracking.inputs.geometry import Course
 
 BEARINGS = 360  # one a degree, for each of the two directions of travel
@@ -95,7 +95,10 @@ class SiteMemory:
         heard = outputs["heard"]
         tenths = np.maximum(10 * seconds, 1e-3)
         weight = np.minimum(tenths, 1) * np.square(after.certainty) * heard
-        self._learn_quirks(outputs["residuals"], outputs["offset_bins"].astype(int), outputs["comparable"])
+        # A few probes of a link that stands still would only confirm the filter's own error.
+        comparable = outputs["comparable"]
+        news = np.minimum(6 * np.abs(after.rate) + comparable.sum(axis=1, keepdims=True) // 8, 1)
+        self._learn_quirks(outputs["residuals"], outputs["offset_bins"].astype(int), comparable * news)
         self._learn_places(outputs["belief"] * weight, course)
         # A jump to another path is no motion.
         steady = np.abs(after.moved) < 2 * (after.width + np.abs(before.rate) + 1)
@@ -107,18 +110,20 @@ class SiteMemory:
         terms = np.stack([-fall * after.moved * steady, after.moved**2 * steady, blocked, ones], axis=2)
         _accumulate(self.arrays["level"], near[..., None] * terms, near[..., None] / settings.MOTION_WINDOW)
 
-    def _learn_quirks(self, residuals: np.ndarray, bins: np.ndarray, comparable: np.ndarray) -> None:
-        rows, beams = np.nonzero(comparable)
-        offsets, left = bins[rows, beams], residuals[rows, beams]
+    def _learn_quirks(self, residuals: np.ndarray, bins: np.ndarray, weights: np.ndarray) -> None:
+        rows, beams = np.nonzero(weights)
+        offsets, left, weights = bins[rows, beams], residuals[rows, beams], weights[rows, beams]
+        # Outside the main lobe, a reading may be of another path.
+        own = weights * (np.abs(offsets - OFFSET_BINS // 2) <= 1.4 * BINS_A_WIDTH)
         # Each part moves towards what the parts leave unexplained, the more slowly the more it has seen.
-        for name, cell, doubt, window in (
-            ("lobe", (offsets,), 30, 10 * settings.QUIRK_WINDOW),
-            ("gain", (beams,), 10, 2 * settings.QUIRK_WINDOW),
-            ("quirk", (beams, offsets), 6, settings.QUIRK_WINDOW),
+        for name, cell, weight, doubt, window in (
+            ("lobe", (rows, offsets), weights, 30, 10 * settings.QUIRK_WINDOW),
+            ("gain", (rows, beams), own, 10, 2 * settings.QUIRK_WINDOW),
+            ("quirk", (rows, beams, offsets), own, 6, settings.QUIRK_WINDOW),
         ):
             means, counts = self.arrays[name].swapaxes(0, 1)
-            np.add.at(counts, (rows, *cell), 1)
-            np.add.at(means, (rows, *cell), left / (np.minimum(counts[(rows, *cell)], window) + doubt))
+            np.add.at(counts, cell, weight)
+            np.add.at(means, cell, weight * left / (np.minimum(counts[cell], window) + doubt))
 
     def _learn_places(self, belief: np.ndarray, course: Course) -> None:
         cells = _bearing_cells(course)[0][:, np.searchsorted(_NEARBY, 0), None]
