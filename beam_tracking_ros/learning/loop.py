@@ -111,8 +111,8 @@ class Trainer:
                         loss = objective(batch)
                     network.zero_grad()
                     loss.backward()
-                    nn.utils.clip_grad_norm_(trainable, 1.0, foreach=True)
-                    for optimiser in optimisers:
+                    norm = nn.utils.clip_grad_norm_(trainable, 1.0, foreach=True)
+                    for optimiser in optimisers if norm.isfinite() else ():  # one freak batch must not end a run
                         optimiser.step()
                     bar.advance(task)
                 network.eval()

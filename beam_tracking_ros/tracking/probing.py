@@ -46,19 +46,28 @@ def choose_beam(losses: np.ndarray, served: np.ndarray) -> np.ndarray:
 
 
 def choose_probes(
-    prospect: Prospect, beam: np.ndarray, allowance: Allowance, pending: np.ndarray
+    prospect: Prospect, beam: np.ndarray, allowance: Allowance, pending: np.ndarray, regret: np.ndarray
 ) -> np.ndarray:
-    """(n, beams) bool. `beam` (n,) is served; `pending` (n, beams) were asked for and not yet reported."""
+    """(n, beams) bool. `beam` (n,) is served; `pending` (n, beams) were asked for and not yet reported.
+
+    `regret` (n, beams) is kept from slot to slot, and changed here: the dB that not looking there has cost.
+    """
     size = prospect.probabilities.shape[1]
     offsets = np.arange(size, dtype=np.float32) - beam[:, None].astype(np.float32)
     offsets -= prospect.wraps * size * np.rint(offsets / size)
+    # The codebook is cut into stretches a lobe wide, numbered through all rows. Three are the served lobe's.
+    apart = np.rint(offsets / np.maximum(1.5 * prospect.width, 1)).astype(int)
+    stretches = apart + size + 2 * size * np.arange(len(beam))[:, None]
+    regret += _at_stake(prospect, beam) - regret / settings.SEARCH_WINDOW
+    regret *= (np.abs(apart) > 1) & ~_touched(stretches, pending)
     worth = np.maximum(
-        _worth_nearby(prospect, beam, offsets, allowance), _worth_searching(prospect, beam, offsets, pending)
+        _worth_nearby(prospect, beam, offsets, allowance), _worth_searching(regret, beam, offsets, stretches)
     )
     count = (worth > allowance.price).sum(axis=1, keepdims=True).clip(allowance.fewest, allowance.most)
     ranked = np.argsort(-worth - 1e-6 * prospect.probabilities, axis=1, kind="stable")
     probes = np.zeros(worth.shape, bool)
     probes[np.arange(len(beam))[:, None], ranked] = np.arange(size) < count
+    regret *= ~_touched(stretches, probes)
     return probes
 
 
@@ -93,6 +102,8 @@ def _worth_nearby(
         settings.TEACHING_WORTH * at_stake / (np.square(roots[:, -1]).sum(axis=1, keepdims=True) + 1e-6)
     )
     noise = np.square(prospect.noise) + np.square(settings.LOBE_SPREAD * means[:, :-1, 0]) + 0.02
+    # An exact reading teaches wherever it is taken, so little is left to gain by choosing it for that.
+    a_variance *= np.where(allowance.instant, np.minimum(prospect.noise / settings.EXACT_NOISE, 1), 1)
     # Unless the strongest probe is served at once, only a gain that stands out of the noise is won.
     margin = np.where(allowance.instant, 0, 2 + 2 * prospect.noise).astype(np.float32)[..., None]
 
@@ -113,28 +124,39 @@ def _worth_nearby(
         free &= candidates != chosen[:, None]
         least = np.minimum(least, table[rows, best, None])
         root, variance = roots[rows, best], variances[rows, best, None]
-        roots = roots - (roots @ root[:, :, None]) * (root / (variance + np.sqrt(variance * noise[rows, best, None])))[:, None]
+        roots = (
+            roots
+            - (roots @ root[:, :, None])
+            * (root / (variance + np.sqrt(variance * noise[rows, best, None])))[:, None]
+        )
     return worth
 
 
-def _worth_searching(
-    prospect: Prospect, beam: np.ndarray, offsets: np.ndarray, pending: np.ndarray
-) -> np.ndarray:
-    """(n, beams) the worth of one probe in each lobe-wide stretch of the codebook away from the served beam.
-
-    A lost link puts its probability everywhere, and so this becomes a sweep, as coarse as the lobes allow.
-    """
-    count, size = offsets.shape
-    stretches = np.rint(offsets / np.maximum(1.5 * prospect.width, 1))
-    everywhere = np.broadcast_to(np.arange(size), offsets.shape)
-    at_stake = prospect.probabilities * prospect.loss_table(beam[:, None], everywhere)[:, 0]
-    # The table takes the served beam for dead if another path is best. The filter knows what is really at stake.
+def _at_stake(prospect: Prospect, beam: np.ndarray) -> np.ndarray:
+    """(n, beams) the served beam's expected loss, shared out among the beams that may be better."""
+    everywhere = np.broadcast_to(np.arange(prospect.losses.shape[1]), prospect.losses.shape)
+    shares = prospect.probabilities * prospect.loss_table(beam[:, None], everywhere)[:, 0]
+    # The table takes the served beam for dead if another path is best, which overstates the sum.
     expected = np.take_along_axis(prospect.losses, beam[:, None], axis=1)
-    at_stake *= np.minimum(expected / (at_stake.sum(axis=1, keepdims=True) + 1e-9), 1) * (np.abs(stretches) > 1)
-    cells = (stretches.astype(int) + size + 2 * size * np.arange(count)[:, None]).ravel()
-    total = np.bincount(cells, at_stake.ravel())
-    found = np.flatnonzero((total > 0) & (np.bincount(cells, pending.ravel()) == 0))
-    rows, middle = found // (2 * size), np.bincount(cells, (at_stake * offsets).ravel())[found] / total[found]
-    worth = np.zeros(offsets.shape, np.float32)
-    worth[rows, (beam[rows] + np.rint(middle).astype(int)) % size] = settings.SEARCH_WORTH * total[found]
+    return shares * np.minimum(expected / (shares.sum(axis=1, keepdims=True) + 1e-9), 1)
+
+
+def _touched(stretches: np.ndarray, probes: np.ndarray) -> np.ndarray:
+    return np.bincount(stretches.ravel(), probes.ravel())[stretches] > 0
+
+
+def _worth_searching(
+    regret: np.ndarray, beam: np.ndarray, offsets: np.ndarray, stretches: np.ndarray
+) -> np.ndarray:
+    """(n, beams) the worth of one probe in each stretch: all the regret that has built up there.
+
+    A slight doubt so leads to a look now and then. A lost link is in doubt everywhere, and this becomes a
+    sweep, as coarse as the lobes allow.
+    """
+    size = offsets.shape[1]
+    totals = np.bincount(stretches.ravel(), regret.ravel())
+    found = np.flatnonzero(totals > 0)
+    middles = np.bincount(stretches.ravel(), (regret * offsets).ravel())[found] / totals[found]
+    rows, worth = found // (2 * size), np.zeros(offsets.shape, np.float32)
+    worth[rows, (beam[rows] + np.rint(middles).astype(int)) % size] = settings.SEARCH_WORTH * totals[found]
     return worth

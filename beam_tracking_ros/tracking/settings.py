@@ -6,7 +6,8 @@ None is set for one site. They were chosen on random links and on validation dri
 # Choosing the beam and the probes.
 SWITCH_COST = 0.1  # dB that another beam must be expected to gain, so that noise causes no switch
 TEACHING_WORTH = 1.0  # slots for which what a probe teaches of the direction stays useful
-SEARCH_WORTH = 2.0  # slots for which finding a better path pays before it would be found anyway
+SEARCH_WORTH = 1.0  # what a look for a better path is worth, against the loss that not looking has cost
+SEARCH_WINDOW = 30.0  # slots for which that cost counts
 LOBE_SPREAD = 0.25  # share of its depth by which a real lobe may differ from the plain one
 LEVEL_SPREAD = 1.5  # dB by which the link's level may differ from the last report's
 EXACT_NOISE = 0.6  # dB of noise under which the strongest probe of a slot is believed at once

@@ -55,6 +55,7 @@ class Tracker:
         self.monitor = Monitor(stamp)
         self.newest_report: int | None = None  # when it was measured
         self._served, self._credit = -1, 0.0  # the credit is in probes, saved against the budget
+        self._regret = np.zeros((1, filter.memory.size), np.float32)
         self._opened, self._strays = False, 0
         radio.clock.begin_drive()
 
@@ -199,7 +200,7 @@ class Tracker:
         prompt = (self._radio.delay or 0) < 1.5 * self._radio.period
         terms = (fewest, most, price, prompt and not belief.estimate.stepped.item())
         allowance = Allowance(*(np.array([[term]]) for term in terms))
-        probes = choose_probes(prospect, np.array([self._served]), allowance, pending[None])[0]
+        probes = choose_probes(prospect, np.array([self._served]), allowance, pending[None], self._regret)[0]
         self._credit = (
             min(self._credit + policy.probe_budget - probes.sum(), size) if policy.probe_budget else 0
         )

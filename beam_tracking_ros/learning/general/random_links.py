@@ -31,6 +31,10 @@ class RandomSite:
             draws.scale(0.12, 1.6) * period,
             draws.between(0.4, 1.1) * (self._array.lobe + 1) / self._array.typical_slope,
         )
+        if draws.chance(
+            0.35
+        ):  # most is lost, and so most to be learnt, where the link crosses a lobe in a few slots
+            turn = draws.between(0.12, 0.55) * self._array.lobe / self._array.typical_slope
         self._routes = RandomRoutes(self._array.half_span, turn, period, draws)
         self._gnss = RandomGnss(period, draws)
         self._fading, self._fading_slots = draws.scale(0.15, 3), draws.scale(0.02, 1) / period

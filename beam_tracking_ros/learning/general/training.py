@@ -22,7 +22,7 @@ from beam_tracking_ros.tracking.model.card import ModelCard
 from beam_tracking_ros.tracking.model.file import ModelFile
 from beam_tracking_ros.tracking.model.model import GENERAL
 
-STEPS = 10_000
+STEPS = 8400
 SIZES = (64, 32, 48, 16, 64, 128, 40, 64, 24, 48, 32, 256)  # of the codebooks, a batch of each in turn
 BATCH_BEAMS, MOST_LINKS, SLOTS = 2560, 64, 12  # a batch has so many beams in all, and is so long
 MODE_SHARES = (0.04, 0.09, 0.07, 0.15, 0.65)  # none, best, sweep, probe:K, adaptive
@@ -64,7 +64,7 @@ def train_general(out: Path, steps: int = STEPS, seed: int = 0, overwrite: bool 
         matrices = [named.pop(name) for name in hidden]
         return [
             torch.optim.AdamW(named.values(), 2.5e-3, (0.9, 0.98), weight_decay=0.01),
-            Muon(matrices, 8e-3),
+            Muon(matrices, 7e-3),
         ]
 
     stage = Stage(

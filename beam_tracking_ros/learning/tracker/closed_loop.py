@@ -129,7 +129,7 @@ class ClosedLoop:
         self._terms = np.zeros((count, len(Terms._fields)), np.float32)
         self._period, self._jitter, self._floor = (np.ones((count, 1), np.float32) for _ in range(3))
         self._asked = np.zeros((count, LONGEST_DELAY + 1, size), bool)  # of this slot and the next ones
-        self._served = np.full(count, -1)
+        self._served, self._regret = np.full(count, -1), np.zeros((count, size), np.float32)
         self._made: list[Tensors] = []
 
     def run(self, slots: int) -> Outcome:
@@ -195,7 +195,7 @@ class ClosedLoop:
             (terms.delay <= 1) & (estimate.stepped == 0),
         )
         pending = self._asked[:, 1:].any(axis=1)
-        probes = choose_probes(prospect, self._served, allowance, pending)
+        probes = choose_probes(prospect, self._served, allowance, pending, self._regret)
         return probes | ((estimate.started == 0) & ~pending.all(axis=1, keepdims=True))
 
     def _begin_drives(self, rows: np.ndarray, powers: np.ndarray) -> None:
@@ -216,7 +216,7 @@ class ClosedLoop:
                 elif self._random.random() < 0.93:
                     self._filter.memory.forget(row)
             self._floor[row] = np.median(powers[row, :FARTHEST].max(axis=1)) - Terms(*self._terms[row]).floor
-        self._asked[rows], self._served[rows] = False, -1
+        self._asked[rows], self._served[rows], self._regret[rows] = False, -1, 0
         self._asked[rows, 0] = True
         kept = np.ones((len(self._runs), 1), np.float32)
         kept[rows] = 0

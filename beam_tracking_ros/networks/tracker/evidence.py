@@ -71,7 +71,9 @@ def read_report(
     whole = 1 - ((raw - raw.round()).abs().amax(1, keepdim=True) > 1e-3).float()
     stepped = has_powers * whole * (1 - known + known * old.stepped) + (1 - has_powers) * old.stepped
 
-    misfit, implied, likelihood = _fit_lobes(inputs["quirks"], readings, powered, order[:, :FITTED], old, axis)
+    misfit, implied, likelihood = _fit_lobes(
+        inputs["quirks"], readings, powered, order[:, :FITTED], old, axis
+    )
 
     offsets = axis.shortest(axis.places - expected)
     quirks = quirks_at(inputs["quirks"], offsets / old.width, old.depth)[0]

@@ -14,7 +14,13 @@ from torch import Tensor, nn
 
 from beam_tracking_ros.networks.layers import Tensors
 from beam_tracking_ros.networks.tracker.beam_axis import BeamAxis
-from beam_tracking_ros.networks.tracker.evidence import EVIDENCE, SUMMARY, quirks_at, read_report, reading_variance
+from beam_tracking_ros.networks.tracker.evidence import (
+    EVIDENCE,
+    SUMMARY,
+    quirks_at,
+    read_report,
+    reading_variance,
+)
 from beam_tracking_ros.tracking.filter.interface import KNOTS, Estimate, Habits, Timing, lobe_loss
 
 CHANNELS, HIDDEN, HEAD = 24, 64, 16
@@ -110,7 +116,7 @@ class Update(nn.Module):
         self.exit = nn.Linear(CHANNELS, 1 + TRAIL)
         self.digest = nn.Linear(scalars + 2 * CHANNELS + 18 + 4 * HINTS + 7, 96)
         self.lstm = nn.Linear(96 + HIDDEN, 4 * HIDDEN)
-        self.gain_sizes = [2, HINTS, HINTS, HINTS + 2, 2, 2, 3]
+        self.gain_sizes = [2, HINTS, HINTS, HINTS + 2, 2, 2, 3, 3]
         self.gains = nn.Linear(96 + HIDDEN, sum(self.gain_sizes))
         for layer in (self.modulation, self.exit, self.gains):
             layer.weight.data *= 0.1
@@ -183,7 +189,7 @@ class Update(nn.Module):
         hidden = show.sigmoid() * cell.tanh()
 
         gains = self.gains(torch.cat([digest, hidden], 1)).split(self.gain_sizes, 1)
-        correct, towards, follow, bend, decay, relevel, lobe = gains
+        correct, towards, follow, bend, decay, relevel, lobe, revise = gains
         correct = (correct - 1.5).sigmoid() * surprise / timing.elapsed.clamp(min=1)
         changes = (hints - state.hints) * (state.hints != 0)
         rate = rate + state.acceleration * timing.elapsed.clamp(max=2)
@@ -197,7 +203,19 @@ class Update(nn.Module):
         )
         # The level follows the fitted lobe, and is at least about the strongest reading.
         level = relevel[:, :1].sigmoid() * implied
-        level = report.reference + report.has_powers * (level + relevel[:, 1:].sigmoid() * (report.peak - level).relu())
+        level = report.reference + report.has_powers * (
+            level + relevel[:, 1:].sigmoid() * (report.peak - level).relu()
+        )
+        # A few probes cannot show the lobe's shape, so the estimates from the last sweep must be able to last.
+        width, depth, noise = lobe.split(1, 1)
+        guesses = [
+            2 * (4 * (width / 4).tanh()).exp() + 0.2,
+            30 * (depth - 0.7).sigmoid() + 0.1,
+            2.5 * (noise - 1.4).sigmoid() + 0.02,
+        ]
+        earlier = torch.cat([state.estimate.width, state.estimate.depth, state.estimate.noise], 1)
+        share = 1 - old.started * (1 - (revise - 1).sigmoid())
+        width, depth, noise = (earlier + share * (torch.cat(guesses, 1) - earlier)).split(1, 1)
         limit = axis.size / 4
         estimate = Estimate(
             started=torch.maximum(old.started, report.heard),
@@ -206,9 +224,9 @@ class Update(nn.Module):
             rate=torch.maximum(torch.minimum(rate, limit), -limit),
             certainty=certainty,
             level=level,
-            width=(4 * (lobe[:, :1] / 4).tanh()).exp() * 2 + 0.2,
-            depth=30 * (lobe[:, 1:2] - 0.7).sigmoid() + 0.1,
-            noise=2.5 * (lobe[:, 2:] - 1.4).sigmoid() + 0.02,
+            width=width,
+            depth=depth,
+            noise=noise,
             floor=report.floor,
             floor_support=report.floor_support,
             stepped=report.stepped,
@@ -217,7 +235,10 @@ class Update(nn.Module):
             offsets = axis.shortest(axis.places - centre)
             quirks, bins, within = quirks_at(inputs["quirks"], offsets / estimate.width, estimate.depth)
             plain = lobe_loss(offsets, estimate.width, estimate.depth, torch)
-            misses, weights = report.readings + plain - quirks, report.mask / reading_variance(plain, estimate.noise)
+            misses, weights = (
+                report.readings + plain - quirks,
+                report.mask / reading_variance(plain, estimate.noise),
+            )
             # The level is not known exactly, so a reading tells only against the others of its report.
             shared = (misses * weights).sum(1, keepdim=True) + level - report.reference
             misses = misses - shared / (weights.sum(1, keepdim=True) + 1)
