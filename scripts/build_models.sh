@@ -1,10 +1,31 @@
 #!/usr/bin/env bash
-# Rebuilds the shipped models and the demo drive from simulated scenes: about 40 minutes and 8 GB on two cores.
+# Rebuilds the shipped site models from simulated scenes. Each starts from the shipped `general`.
+#
+#   scripts/build_models.sh [FOLDER]            everything, and the demo drive: about 40 minutes and 8 GB on two cores
+#   scripts/build_models.sh --filters [FOLDER]  keeps their encoders and supports, and fine-tunes only their filters,
+#                                               on fewer drives. It is enough after `general` has changed.
 set -euo pipefail
 package="$(cd "$(dirname "$0")/.." && pwd)/beam_tracking_ros"
 shipped="$package/tracking/model/shipped"
+filters=false
+if [ "${1:-}" = --filters ]; then
+  filters=true
+  shift
+fi
 mkdir -p "${1:-out}/models"
 cd "${1:-out}/models"
+
+if $filters; then
+  # Another seed than below: a frozen model takes only drives that its encoder and supports have not seen.
+  [ -d canyon_short ] || beamtrack simulate canyon canyon_short --seed 2 --episodes 30 --set traffic.receivers=4
+  [ -d roundabout_short ] || beamtrack simulate roundabout roundabout_short --seed 2 --episodes 30
+  [ -d roadside_short ] || beamtrack simulate roadside roadside_short --seed 2 --episodes 40
+  for name in canyon roundabout roadside; do
+    beamtrack train "${name}_short" --start-from "$name" --frozen --out "$name.beam" --overwrite
+    cp "$name.beam" "$shipped/"
+  done
+  exit
+fi
 
 # Each tracker sees the same traffic with and without noise. Both copies of the validation drives are held out.
 [ -d canyon ] || beamtrack simulate canyon canyon --seed 1 --episodes 240 --set traffic.receivers=4 \

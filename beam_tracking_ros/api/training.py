@@ -62,7 +62,15 @@ def train(
     from beam_tracking_ros.learning.training import train_to_file
 
     needed = selection if validating is None else None
-    everything = [drive for path in paths for drive in read_training_drives(path, chosen, topics, needed)]
+    kept = earlier.card if earlier and chosen.frozen else None
+    if kept is not None:  # its encoder must get what it has always got
+        own = kept.training.get("settings", {})
+        chosen = training_settings(
+            **dict(chosen) | {name: own.get(name) for name in ("preset", "sensors", "step")}
+        )
+    everything = [
+        drive for path in paths for drive in read_training_drives(path, chosen, topics, needed, kept)
+    ]
     learning, validation = selection.for_learning(everything), None
     if validating is not None:
         validation = Selection(validating, selection.fold).for_learning(everything)

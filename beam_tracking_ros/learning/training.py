@@ -34,7 +34,7 @@ from beam_tracking_ros.networks.tracker.site_filter import BeamTraits
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.model.card import FORMAT_VERSION, Calibration, ModelCard
 from beam_tracking_ros.tracking.model.file import ModelFile
-from beam_tracking_ros.tracking.model.model import Model, general_model
+from beam_tracking_ros.tracking.model.model import GENERAL, UNTRAINED, Model, general_model
 from beam_tracking_ros.tracking.model.onnx import Graph
 
 logger = logging.getLogger(__name__)
@@ -96,7 +96,9 @@ def train_model(
             finished = _with_supports(bare, corpus, _support_frames(corpus, settings, bare, len(corpus)))
         if not steps_by_frames:
             finished = _with_filter(
-                finished, _tuned_filter(draft, corpus, supports, start_from, trainer), corpus
+                finished,
+                _tuned_filter(draft, corpus, supports, None if settings.frozen else start_from, trainer),
+                corpus,
             )
     finally:
         torch.set_flush_denormal(False)
@@ -104,21 +106,24 @@ def train_model(
         return None
     logger.info("Trained in %.0f s", time.monotonic() - started)
     calibration = calibrate(Model(draft, _NAME), held_out) if steps_by_frames else Calibration()
-    update = {"calibration": calibration, "training": card.training | {"validation": trainer.history}}
+    update = {
+        "calibration": calibration,
+        "training": finished.card.training | {"validation": trainer.history},
+    }
     return replace(finished, card=finished.card.model_copy(update=update))
 
 
 def _continue_from(
     model: ModelFile | None, networks: Networks, corpus: Corpus, settings: TrainingSettings
 ) -> None:
-    """A model for any codebook, such as `general`, has only a filter to give."""
-    trained = model is not None and model.card.codebook is not None
+    """`general` has only a filter to give, also once it has been adapted."""
+    trained = model is not None and model.card.preset not in (GENERAL, UNTRAINED)
     if settings.frozen and (not trained or networks.keys() - {"encoder"}):
         raise InputError(
             "frozen trains only the filter of a site's model, on drives with time: "
             "give such a model with --start-from, and the preset tracker or few-shot"
         )
-    if model is None or model.card.codebook is None:
+    if model is None or model.card.codebook is None or not trained:
         return
     try:
         if (model.card.views, model.card.codebook.size) != (corpus.view_shapes, corpus.codebook.size):
@@ -136,15 +141,26 @@ def _frozen(model: ModelFile, card: ModelCard, corpus: Corpus) -> ModelFile:
     """The encoder, sites and supports of `model`, under the new card."""
     for site in range(len(corpus.sites)):
         _index_on(model.card, corpus, site)
-    if len(unlearnt(corpus.drives, model.card.learnt_from)) < len(corpus.drives):
+    replaced = set(model.card.training.get("filter_drives", ()))  # only its earlier filter learnt from them
+    learnt = [span for span in model.card.learnt_from if span[0] not in replaced]
+    if len(unlearnt(corpus.drives, learnt)) < len(corpus.drives):
         # The filter would learn to trust supports that hold the very frames that it is asked about.
         raise InputError("the frozen model has learnt some of these drives: give it only new ones")
     sites = tuple(known.model_copy(update={"own_filter": True}) for known in model.card.sites)
     kept = {name: getattr(model.card, name) for name in ("step", "codebook", "uses_position", "site")}
+    spans = dict.fromkeys(drive.span for drive in corpus.drives)
+    training = card.training | {"filter_drives": sorted({span[0] for span in spans})}
+    training["simulated"] = model.card.training.get("simulated", False)  # it tells where the sites may be
     return ModelFile(
-        card.model_copy(update=kept | {"sites": sites}),
+        card.model_copy(
+            update=kept | {"sites": sites, "learnt_from": (*learnt, *spans), "training": training}
+        ),
         {part: graph for part, graph in model.graphs.items() if part == "encoder"},
-        {name: array for name, array in model.arrays.items() if not name.startswith("weights/core/")},
+        {
+            name: array
+            for name, array in model.arrays.items()
+            if not name.startswith(("weights/core/", "weights/beams/"))
+        },
     )
 
 

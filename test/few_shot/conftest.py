@@ -21,4 +21,4 @@ def away_bag(tmp_path_factory):
 def sighted_model(home_bag, tmp_path_factory):
     pytest.importorskip("torch", reason="training needs the 'train' extra")
     out = tmp_path_factory.mktemp("sighted") / "few-shot.beam"
-    return api.train(home_bag, out, preset="few-shot", drives="0-6", steps=128, hidden=16)
+    return api.train(home_bag, out, preset="few-shot", drives="0-6", steps=128)

@@ -34,13 +34,13 @@ def test_beams_without_supports_are_placed_by_their_neighbours(truth):
     assert fit_sines(SINES, *supports_at(beams, truth[beams])) == pytest.approx(truth, abs=0.02)
 
 
-def test_supports_that_saw_another_vehicle_do_not_bend_the_pointing():
+def test_supports_that_saw_another_vehicle_do_not_bend_the_fit():
     beams = np.arange(32)
     seen = np.where(beams % 5 == 0, 0.6, np.sin(ANGLES + 0.1))
     assert fit_sines(SINES, *supports_at(beams, seen)) == pytest.approx(np.sin(ANGLES + 0.1), abs=0.005)
 
 
-def test_without_supports_the_pointing_stays():
+def test_without_supports_the_directions_stay():
     assert fit_sines(SINES, np.zeros((0, 2)), np.zeros((0, 32))) == pytest.approx(SINES)
 
 
@@ -106,7 +106,7 @@ def test_the_default_tracker_takes_camera_and_radar_with_a_codebook_that_runs_ba
     forwards = scene.true_powers
     monkeypatch.setattr(scene, "true_powers", lambda *place: forwards(*place)[::-1].copy())
     bag = write_roadside_bag(tmp_path / "bag", 6, rig_site(codebook=None), without=["lidar"])
-    model = api.load_model(api.train(bag, tmp_path / "default.beam", drives="0-4", steps=96, hidden=16))
+    model = api.load_model(api.train(bag, tmp_path / "default.beam", drives="0-4", steps=96))
     assert model.sensors == ["camera", "radar"]
     assert beams_off(bag, model, 5) < 1.2
 
@@ -124,7 +124,7 @@ def test_the_default_tracker_joins_its_strips_with_the_other_sensors(tmp_path, m
     monkeypatch.setattr(scene, "roadside_pass", with_fixes)
     site = rig_site(grid=GRID).model_copy(update={"base_station": BASE_STATION})
     bag = write_roadside_bag(tmp_path / "bag", 4, site)
-    model = api.train(bag, tmp_path / "joint.beam", steps=2, hidden=8)
+    model = api.train(bag, tmp_path / "joint.beam", steps=2)
     adapted = api.load_model(api.adapt(bag, model, tmp_path / "adapted.beam", drives="0"))
     assert set(adapted.card.views) == {"voxel_strip", "camera", "birds_eye", "radar"}
     assert next(api.forecasts(bag, adapted, "none"))[0].probabilities.sum(axis=1) == pytest.approx(1)

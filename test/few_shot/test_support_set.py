@@ -79,6 +79,17 @@ def test_a_saved_set_gives_the_same_model_and_it_fits_the_site(model, drives, aw
     assert np.abs(chosen - drives[3].best).mean() < 0.7
 
 
+def test_general_takes_the_radios_size_from_the_sweeps_and_remembers_the_site(street_bag, tmp_path):
+    general, path = api.load_model("general"), tmp_path / "s"
+    fed(SupportSet(general, 3), read_drives(street_bag)[:4]).snapshot().save(path)
+    (again := SupportSet(general, 3)).load(path)
+    file = again.snapshot().adapted(path)
+    assert file.card.codebook.size == 32 and file.card.input_signature == general.card.input_signature
+    assert file.arrays["sites/0/memory/places"].sum() > len(again) / 4
+    chosen = [each.beam for each, _ in api.forecasts(street_bag, Model(file, "live"), "none", drives="8")]
+    assert np.abs(chosen - read_drives(street_bag)[8].best).mean() < 1.5
+
+
 def test_another_site_starts_a_new_set(model, drives):
     moved = replace(drives[1].block(slice(0, 5), 0), site=rig_site("elsewhere"))
     assert len(fed(SupportSet(model, 5), [drives[0], moved])) <= 5

@@ -1,11 +1,12 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 pytest.importorskip("torch", reason="training needs the 'train' extra")
 import torch
-from synthetic import BASE_STATION, street_site, write_street_bag
+from synthetic import BASE_STATION, street_drive, street_site, write_street_bag
 
 from beam_tracking_ros import api
 from beam_tracking_ros.common.errors import InputError
@@ -13,8 +14,11 @@ from beam_tracking_ros.learning import export, loop
 from beam_tracking_ros.networks.papers.tracking import HistoryCore, resnet_selection, salehi
 from beam_tracking_ros.networks.tracker.encoder import FrameEncoder
 from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.recordings.writer import BagWriter
 from beam_tracking_ros.sensing.readings import Cloud, Fix, Report
 from beam_tracking_ros.tracking.model.onnx import Graph
+
+RELEASED = Path(__file__).parents[1] / "released"
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +79,7 @@ def test_an_interrupted_run_resumes_to_the_same_model_and_another_seed_differs(
     tmp_path, plain_bag, monkeypatch
 ):
     def train(name, **settings):
-        return api.train(plain_bag, tmp_path / name, steps=32, hidden=8, **settings).read_bytes()
+        return api.train(plain_bag, tmp_path / name, steps=32, **settings).read_bytes()
 
     unbroken, save, saves = train("unbroken"), loop.Trainer._save, []
 
@@ -134,6 +138,80 @@ def test_an_export_that_differs_from_torch_is_caught():
         export.export_graph(Untraceable(), {"x": np.ones((8, 2), np.float32)})
 
 
+def test_the_tuned_filter_serves_only_where_it_learnt(tmp_path, street_model):
+    def beams(model, site):
+        """Without a position or a scan no prior speaks, so only the filter and its memory can differ."""
+        bag = tmp_path / site.name
+        if not bag.exists():
+            write_street_bag(
+                bag, 1, site, lambda _, __, each: each if isinstance(each, Report) else None, seed=5
+            )
+        return np.array([each.probabilities[0] for each, _ in api.forecasts(bag, model, "sweep")])
+
+    home, away = street_site(), street_site(name="avenue")
+    np.testing.assert_allclose(beams(street_model, away), beams("general", away), atol=1e-5)
+    assert not np.allclose(beams(street_model, home), beams("general", home), atol=1e-2)
+
+
+def test_adapting_general_teaches_it_the_site(tmp_path):
+    site = street_site(array_yaw=None)
+    bag = write_street_bag(tmp_path / "bag", 8, site)
+    adapted = api.load_model(api.adapt(bag, "general", tmp_path / "m", drives="0-5"))
+    assert (adapted.card.codebook, adapted.card.step) == (site.codebook, pytest.approx(0.1))
+    # The cars cross the sector, so the memory's bearings hold a beam for most of its 80 degrees.
+    assert (adapted.file.arrays["sites/0/memory/places"].sum(axis=1) > 0).sum() > 60
+    evaluation = api.evaluate(bag, [adapted, "general"], "none", radio="ideal")
+    assert loss(evaluation) < 0.25 * loss(evaluation, "general")
+
+
+def test_a_frozen_model_of_format_1_keeps_its_encoder_and_gets_a_filter(tmp_path):
+    old = api.load_model(RELEASED / "lidar.beam")
+    bag = write_street_bag(tmp_path / "bag", 4, lidar=True, seed=6)
+    for source, name in [(RELEASED / "lidar.beam", "first"), (tmp_path / "first", "again")]:
+        new = api.load_model(api.train(bag, tmp_path / name, start_from=source, frozen=True, steps=2))
+    assert new.card.format == 2
+    assert set(new.graphs) == {"encoder", "update", "outlook"}
+    assert new.file.graphs["encoder"] == old.file.graphs["encoder"]
+    assert np.array_equal(new.file.arrays["sites/0/losses"], old.file.arrays["sites/0/losses"])
+    assert set(old.card.learnt_from) < set(new.card.learnt_from)
+    elsewhere = write_street_bag(tmp_path / "away", 4, street_site(name="avenue"), lidar=True, seed=7)
+    with pytest.raises(InputError, match="does not know"):
+        api.train(elsewhere, tmp_path / "m", start_from=old, frozen=True)
+
+
+def test_a_frozen_model_refuses_the_drives_behind_its_supports(tmp_path, street_bag, street_model):
+    with pytest.raises(InputError, match="only new ones"):
+        api.train(street_bag, tmp_path / "m", start_from=street_model, frozen=True)
+
+
+@pytest.mark.parametrize("kind", ["labels", "top-4 with empty reports"])
+def test_it_learns_from_what_real_radios_report(tmp_path, kind):
+    def thinned(number, frame, reading):
+        if not isinstance(reading, Report):
+            return reading
+        count = 1 if kind == "labels" else 4 * (frame % 3 > 0)
+        kept = np.isin(np.arange(32), np.argsort(-reading.powers)[:count])
+        return replace(reading, powers=np.where(kept, reading.powers, np.float32("nan")))
+
+    model = api.train(write_street_bag(tmp_path / "bag", 6, change=thinned), tmp_path / "m", steps=8)
+    evaluation = api.evaluate(write_street_bag(tmp_path / "test", 2, seed=4), model, "best", radio="ideal")
+    assert loss(evaluation) < 0.5 * loss(evaluation, "repeat-last-beam")
+
+
+def test_single_frames_with_only_a_position_give_a_selector(tmp_path):
+    def single_frames(path, count, seed):
+        with BagWriter(path) as writer:
+            for number in range(count):
+                writer.start_drive(number, street_site())
+                for reading in list(street_drive(number, seed=seed))[number % 30]:
+                    writer.write(reading)
+        return path
+
+    model = api.train(single_frames(tmp_path / "bag", 120, 0), tmp_path / "m", steps=100)
+    assert set(api.load_model(model).graphs) == {"encoder", "core"}
+    assert loss(api.evaluate(single_frames(tmp_path / "test", 30, 1), model, "none", radio="ideal")) < 0.3
+
+
 def test_adapting_finds_the_new_sites_array_and_map(tmp_path, street_model):
     other = street_site(name="other", array_yaw=None)
     bag = write_street_bag(tmp_path / "bag", 6, other, road=25.0, seed=2)
@@ -154,6 +232,8 @@ def test_adapting_finds_the_new_sites_array_and_map(tmp_path, street_model):
         ({"fold": "5/5"}, "not a fold"),
         ({"val_drives": "0-7"}, "no episode to train on"),
         ({"preset": "salehi"}, "needs voxels"),
+        ({"frozen": True}, "give such a model with --start-from"),
+        ({"start_from": RELEASED / "lidar.beam"}, "other sensors"),
     ],
 )
 def test_bad_requests_name_their_cause_and_write_nothing(tmp_path, plain_bag, arguments, cause):

@@ -28,6 +28,10 @@ def train(
     ] = None,
     steps: options.Steps = None,
     start_from: Annotated[str | None, typer.Option(help="Go on from this model's weights.")] = None,
+    frozen: Annotated[
+        bool,
+        typer.Option("--frozen", help="Keep that model's encoder and supports, and train only its filter."),
+    ] = False,
     drives: options.Drives = None,
     fold: options.Fold = None,
     val_drives: Annotated[
@@ -55,6 +59,7 @@ def train(
         seed=seed,
         sensors=None if sensors is None else sensors.lower().replace(",", " ").split(),
         steps=steps,
+        frozen=frozen or None,
     )
     if os.environ.get("RANK", "0") == "0":  # torchrun's other workers write nothing
         print(f"Wrote {out}")

@@ -16,6 +16,7 @@ from beam_tracking_ros.recordings import topics as names
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.readings import Fix
 from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.tracking.model.card import ModelCard
 
 logger = logging.getLogger(__name__)
 
@@ -33,8 +34,15 @@ def read_training_drives(
     settings: TrainingSettings,
     topics: dict[str, str] | None = None,
     selection: Selection | None = None,
+    frozen: ModelCard | None = None,
 ) -> list[Drive]:
-    """All of a bag's drives, with the views that the preset takes for those that `selection` may need."""
+    """All of a bag's drives, with the views that the preset takes for those that `selection` may need.
+
+    For a `frozen` model, they are read as that model would get them when it runs.
+    """
+    wanted = selection.may_need if selection else None
+    if frozen is not None:
+        return read_drives(path, frozen.views, settings.site, frozen.site, topics, wanted)
     fallback = Site()
     with Bag(path, topics) as bag:
         held = {sensor for sensor, own in SENSOR_TOPICS.items() if set(own) & set(bag.topics)}
@@ -44,7 +52,6 @@ def read_training_drives(
             fallback = Site(base_station=(fix.latitude, fix.longitude, float(np.nan_to_num(fix.altitude))))
     sensors = held if settings.sensors is None else held & set(settings.sensors)
     views = preset_named(settings.preset).views(sensors, settings)
-    wanted = selection.may_need if selection else None
     drives = read_drives(path, views, settings.site, fallback, topics, wanted)
     if fallback.base_station is not None and drives[0].site.base_station == fallback.base_station:
         logger.warning("%s names no base station: the first fix stands in. Set site.base_station", path)
