@@ -20,7 +20,7 @@ from beam_tracking_ros.api.options import (
 )
 from beam_tracking_ros.common.defaults import DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.common.outputs import PLOT, REPORT, check_writable, whole_output
+from beam_tracking_ros.common.outputs import PLOT, REPORT, SIGNATURE, check_writable, whole_output
 from beam_tracking_ros.drives.drives import Drive, read_drives
 from beam_tracking_ros.drives.splits import Selection, episode_of, in_parts, unlearnt
 from beam_tracking_ros.evaluation.comparison import Comparison, ProbeCurves
@@ -95,7 +95,7 @@ class Evaluation:
         check_plot_name(path)
         check_writable(Path(path), overwrite, PLOT, self.inputs)
         with whole_output(Path(path), overwrite) as draft:
-            loss_against_probes(self.probe_curves).savefig(draft, dpi=150)
+            loss_against_probes(self.probe_curves).savefig(draft, dpi=150, metadata={"Title": SIGNATURE})
 
 
 def check_plot_name(path: PathLike) -> None:

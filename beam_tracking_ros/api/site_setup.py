@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import yaml
 
-from beam_tracking_ros.api.options import PathLike
+from beam_tracking_ros.api.options import PathLike, files_read
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.common.outputs import check_writable, whole_output
+from beam_tracking_ros.common.outputs import PARAMETERS, SIGNATURE, check_writable, whole_output
 from beam_tracking_ros.common.settings import validated
 from beam_tracking_ros.drives.corpus import common_codebook
 from beam_tracking_ros.drives.drives import Drive, read_drives
@@ -43,7 +43,7 @@ def set_up_site(
     overwrite: bool = False,
 ) -> list[str]:
     """Write the nodes' parameters for the rig of `bag`. Gives its notes on what was fitted."""
-    check_writable(Path(out), overwrite)
+    check_writable(Path(out), overwrite, PARAMETERS, files_read(bag, codebook_file))
     codebook = None if codebook_file is None else read_codebook(Path(codebook_file))
     options = {"base_station": base_station, "array_on_vehicle": array_on_vehicle, "airborne": airborne}
     given = validated(Site, options | {"power_unit": power_unit}, "option")
@@ -76,8 +76,10 @@ def set_up_site(
     )
     notes.append("The model 'none' needs no training. Name your own here once you have trained it.")
     text = yaml.safe_dump({"/**": {"ros__parameters": parameters}}, sort_keys=False, default_flow_style=None)
-    with whole_output(Path(out), overwrite) as draft:
-        draft.write_text("".join(f"# {note}\n" for note in notes) + text, encoding="utf-8")
+    with whole_output(Path(out), overwrite, PARAMETERS) as draft:
+        draft.write_text(
+            "".join(f"# {note}\n" for note in [f"{SIGNATURE} setup.", *notes]) + text, encoding="utf-8"
+        )
     return notes
 
 

@@ -25,29 +25,28 @@ NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class OutputKind(NamedTuple):
-    """A file is of this kind if it has one of the suffixes, or if its first bytes match `start`."""
+    """A file is of this kind if its content shows that this package wrote it. Its name says nothing."""
 
     name: str
-    suffixes: tuple[str, ...] = ()
-    start: bytes = rb"(?!)"  # a regular expression
+    sign: bytes = rb"(?!)"  # a regular expression for the file's start
 
     def includes(self, file: Path) -> bool:
         with file.open("rb") as opened:
-            head = opened.read(64)
-        return not head or file.suffix.lower() in self.suffixes or bool(re.match(self.start, head, re.DOTALL))
+            head = opened.read(_SIGNED_BYTES)
+        return not head or bool(re.match(self.sign, head, re.DOTALL))
 
 
+SIGNATURE = "Written by beamtrack"  # for outputs that nothing else tells from a user's own
+_SIGNED_BYTES = 1 << 21  # a PDF has its metadata at the end
 BAG = OutputKind("a bag")  # the only kind that is a folder
-MODEL = OutputKind("a model", (".beam",), rb"PK\x03\x04.{26}card\.json")  # a zip file and its first member
-FORECASTS = OutputKind("a CSV of forecasts", (".csv",), rb"drive,frame,stamp,")
-SCORES = OutputKind("a JSON file of scores", (".json",), rb'\{\s*"bags"')
-REPORT = OutputKind("an HTML report", (".html", ".htm"), rb'<!doctype html><html lang="en"><meta')
-PLOT = OutputKind("a plot", (".png", ".svg", ".pdf"))
-ANIMATION = OutputKind("a GIF", (".gif",), rb"GIF8")
-PARAMETERS = OutputKind(
-    "a parameter file", (".yaml", ".yml"), rb"# The (beams'|model|grid)|# Broadside|# No "
-)
-ANY_FILE = OutputKind("a file", start=rb"")
+MODEL = OutputKind("a model", rb"PK\x03\x04.{26}card\.json")  # a zip file and its first member
+FORECASTS = OutputKind("a CSV of forecasts", rb"drive,frame,stamp,")
+SCORES = OutputKind("a JSON file of scores", rb'\{\s*"bags"|\{.*?"(paper-selection|simulated)":')
+REPORT = OutputKind("an HTML report", rb'<!doctype html><html lang="en"><meta')
+PLOT = OutputKind("a plot of this program's", rb"(\x89PNG|%PDF|<\?xml).*?" + SIGNATURE.encode())
+ANIMATION = OutputKind("a GIF of this program's", rb"GIF8.*?" + SIGNATURE.encode())
+PARAMETERS = OutputKind("a parameter file of setup's", rb"# " + SIGNATURE.encode())
+ANY_FILE = OutputKind("a file", rb"")
 
 
 def check_outputs(

@@ -15,6 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 from PIL import Image
 
+from beam_tracking_ros.common.outputs import SIGNATURE
 from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.frame import Frame
@@ -65,7 +66,7 @@ class Animation:
         palette = pictures[-1].quantize(128, Image.Quantize.MAXCOVERAGE)
         first, *rest = (each.quantize(palette=palette, dither=Image.Dither.NONE) for each in pictures)
         duration = np.clip(1000 * self._times[-1] / len(pictures), SHORTEST_PICTURE, LONGEST_PICTURE)
-        first.save(out, "GIF", save_all=True, append_images=rest, duration=int(duration), loop=0)
+        first.save(out, "GIF", save_all=True, append_images=rest, duration=int(duration), loop=0, comment=SIGNATURE)
 
     def _clouds(self, frames: Iterable[Frame], every: int) -> dict[int, np.ndarray]:
         """(n, 2) east and north of the returns above the road, by frame."""

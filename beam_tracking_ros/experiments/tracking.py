@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from beam_tracking_ros.api.simulation import simulate
 from beam_tracking_ros.common.errors import InputError, require
-from beam_tracking_ros.common.outputs import PLOT, SCORES, check_outputs, whole_output
+from beam_tracking_ros.common.outputs import PLOT, SCORES, SIGNATURE, check_outputs, whole_output
 from beam_tracking_ros.drives.corpus import median_step
 from beam_tracking_ros.drives.drives import Drive, read_drives
 from beam_tracking_ros.drives.splits import unlearnt
@@ -53,7 +53,7 @@ def run(
     with whole_output(summary, overwrite=True) as draft:
         draft.write_text(json.dumps(results, indent=2))
     with whole_output(plot, overwrite=True) as draft:
-        _figure(results).savefig(draft, dpi=130)
+        _figure(results).savefig(draft, dpi=130, metadata={"Title": SIGNATURE})
     return results
 
 

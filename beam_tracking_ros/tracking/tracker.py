@@ -16,9 +16,10 @@ from beam_tracking_ros.tracking.filter.interface import Timing
 from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.monitor import Monitor
 from beam_tracking_ros.tracking.policy import Policy, allowed_feedback
-from beam_tracking_ros.tracking.probing import Allowance, Prospect, choose_beam, choose_probes
+from beam_tracking_ros.tracking.probing import Allowance, Prospect, choose_probes
 from beam_tracking_ros.tracking.radio_clock import RadioClock
 from beam_tracking_ros.tracking.reports import is_sweep
+from beam_tracking_ros.tracking.serving import ServedBeam
 from beam_tracking_ros.tracking.slots import Pace, Slot, SlotHistory
 
 
@@ -54,7 +55,7 @@ class Tracker:
         self._history = SlotHistory(Slot(stamp - 2 * SECOND, sensed, self._unasked, belief=filter.start()))
         self.monitor = Monitor(stamp)
         self.newest_report: int | None = None  # when it was measured
-        self._served, self._credit = -1, 0.0  # the credit is in probes, saved against the budget
+        self._served, self._credit = ServedBeam(), 0.0  # the credit is in probes, saved against the budget
         self._regret = np.zeros((1, filter.memory.size), np.float32)
         self._opened, self._strays = False, 0
         radio.clock.begin_drive()
@@ -68,6 +69,7 @@ class Tracker:
     def decide(self, stamp: int, sensed: Sensed, reports: list[Report], step: float) -> Verdict:
         """One slot. `reports` have arrived since the last; `step` is the seconds between horizons."""
         self._radio.slots.note(stamp)
+        seconds = self._radio.slots.period / SECOND
         self._file(reports, stamp, sensed)
         slot = self._slot_at(stamp, sensed)
 
@@ -77,14 +79,15 @@ class Tracker:
         probabilities, losses, prospect = self.filter.outlook(belief, leads[None].astype(np.float32), sensed)
 
         at_use = losses[0, -1 if self.policy.lead_time else 0]
-        self._served = int(choose_beam(at_use[None], np.array([self._served]))[0])
+        self._served.note_motion(belief.estimate.rate.item() * SECOND / self._radio.period, seconds)
+        beam = self._served.choose(at_use, seconds)
         slot.asked = self._choose_probes(stamp, belief, prospect)
 
         self._radio.clock.note_decision(stamp, slot.asked)
-        self.monitor.note_slot(int(slot.asked.sum()), float(at_use[self._served]))
+        self.monitor.note_slot(int(slot.asked.sum()), float(at_use[beam]))
         self._history.trim()
-        power = self._power(belief, float(at_use[self._served]))
-        return Verdict(probabilities[0, :HORIZONS], losses[0, :HORIZONS], self._served, slot.asked, power)
+        power = self._power(belief, float(at_use[beam]))
+        return Verdict(probabilities[0, :HORIZONS], losses[0, :HORIZONS], beam, slot.asked, power)
 
     def revise(self, stamp: int, sensed: Sensed, reports: list[Report]) -> tuple[int, float]:
         """The beam and its power for the slot at `stamp`, now that more reports have arrived within it."""
@@ -99,12 +102,12 @@ class Tracker:
             and slot.readings is not None
             and np.isfinite(slot.readings).any()
         ):
-            self._served = int(np.nanargmax(slot.readings))
-            return self._served, float(slot.readings[self._served])
+            beam = self._served.beam = int(np.nanargmax(slot.readings))
+            return beam, float(slot.readings[beam])
         lead = (max(stamp - since, 0) + self.policy.lead_time * SECOND) / self._radio.period
-        losses = self.filter.outlook(belief, np.array([[lead]], np.float32), sensed)[1][:, 0]
-        self._served = int(choose_beam(losses, np.array([self._served]))[0])
-        return self._served, self._power(belief, float(losses[0, self._served]))
+        losses = self.filter.outlook(belief, np.array([[lead]], np.float32), sensed)[1][0, 0]
+        beam = self._served.choose(losses, self._radio.slots.period / SECOND)
+        return beam, self._power(belief, float(losses[beam]))
 
     def _slot_at(self, stamp: int, sensed: Sensed) -> Slot:
         if (slot := self._history.nearest(stamp)) is None or slot.stamp != stamp:
@@ -200,7 +203,9 @@ class Tracker:
         prompt = (self._radio.delay or 0) < 1.5 * self._radio.period
         terms = (fewest, most, price, prompt and not belief.estimate.stepped.item())
         allowance = Allowance(*(np.array([[term]]) for term in terms))
-        probes = choose_probes(prospect, np.array([self._served]), allowance, pending[None], self._regret)[0]
+        probes = choose_probes(
+            prospect, np.array([self._served.beam]), allowance, pending[None], self._regret
+        )[0]
         self._credit = (
             min(self._credit + policy.probe_budget - probes.sum(), size) if policy.probe_budget else 0
         )

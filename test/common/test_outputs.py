@@ -37,6 +37,8 @@ COMMANDS = {
     "simulate twin": ("simulate scene.yaml new --clean-twin {}", "scene.yaml"),
     "fleet train": (f"fleet train --store store --key key {PARAMS} --out {{}}", "site.beam beams.csv store"),
     "fleet pull": ("fleet pull --store store --public-key key.pub --out {}", "key.pub store"),
+    "setup": ("setup bag --codebook beams.csv --out {}", "bag beams.csv"),
+    "pretrain": ("pretrain --steps 1 --out {}", ""),
     "fleet keygen": ("fleet keygen {}", ""),
 }
 # These get a folder, and name their outputs in it themselves.
@@ -46,6 +48,7 @@ FOLDER_COMMANDS = {
     "experiment tracking": ("experiment tracking bag --out {}", ["tracking.json", "tracking.png"]),
 }
 USERS_OWN = ". .. day1 day1/notes.txt day1/metadata.yaml day1/day1.mcap project project/metadata.yaml key"
+USERS_OWN += " download/scenario1.csv training.yaml mine.json mine.html mine.png mine.gif mine.beam"
 
 
 def contents(folder):
@@ -69,6 +72,7 @@ def home(tmp_path, monkeypatch):
         "rig.yaml": "{codebook_file: beams.csv, model: site.beam}",
         "beams.csv": "beam,angle_deg\n" + "".join(f"{n},{1.4 * n - 45}\n" for n in range(64)),
         "training.yaml": "seed: 1",
+        **{f"mine.{suffix}": "my own" for suffix in ("json", "html", "png", "gif", "beam")},
         "scene.yaml": "extends: canyon",
     }
     for name, text in texts.items():
@@ -133,7 +137,7 @@ def test_every_command_that_writes_is_tried():
             yield from names(command, f"{name} ") if hasattr(command, "commands") else [prefix + name]
 
     only_adding = {"fleet upload", "fleet publish", "fleet rollback"}  # test/fleet holds them to that
-    left = set(names(get_command(app))) - only_adding - {"inspect", "fleet status", "setup"}
+    left = set(names(get_command(app))) - only_adding - {"inspect", "fleet status"}
     assert not [name for name in left if not any(n.startswith(name) for n in COMMANDS | FOLDER_COMMANDS)]
 
 

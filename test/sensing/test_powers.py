@@ -3,7 +3,6 @@ import pytest
 from synthetic import STEP, street_site, true_powers, write_street_bag
 
 from beam_tracking_ros import api
-from beam_tracking_ros.nodes.fusion.links import Intake
 from beam_tracking_ros.nodes.ros.parameters import parameters_from
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
@@ -59,6 +58,9 @@ def test_what_may_be_decibels_is_never_refused(rows):
 
 
 def test_a_node_goes_on_without_the_reports_and_says_why():
+    pytest.importorskip("rclpy", reason="the nodes need the 'ros' extra or a ROS installation")
+    from beam_tracking_ros.nodes.fusion.links import Intake
+
     intake = Intake(parameters_from({}), Site())
     for report in reports_of(LINEAR):
         deliveries = intake.push("", "radio/powers", report, report.stamp, 0)

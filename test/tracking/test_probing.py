@@ -10,7 +10,8 @@ BEAMS, WIDTH = np.arange(64), 3.0
 TABLE = np.minimum(4.3 * np.square(np.subtract.outer(BEAMS, BEAMS) / WIDTH), 10).astype(np.float32)
 
 
-def probes(weights, fewest=1, most=64, instant=False, pending=()):
+def probes(weights, fewest=1, most=64, instant=False, pending=(), regret=None):
+    regret = np.zeros((1, 64), np.float32) if regret is None else regret
     probabilities = (weights / weights.sum()).astype(np.float32)[None]
     losses, one = probabilities @ TABLE, np.ones((1, 1), np.float32)
     prospect = Prospect(
@@ -24,7 +25,7 @@ def probes(weights, fewest=1, most=64, instant=False, pending=()):
     allowance = Allowance(
         fewest * one, most * one, (0.075 if most > fewest else np.inf) * one, instant * one > 0
     )
-    chosen = choose_probes(prospect, losses.argmin(axis=1), allowance, np.isin(BEAMS, pending)[None])
+    chosen = choose_probes(prospect, losses.argmin(axis=1), allowance, np.isin(BEAMS, pending)[None], regret)
     return np.flatnonzero(chosen)
 
 
@@ -54,12 +55,14 @@ def test_a_certain_link_is_only_checked():
 def test_a_lost_link_is_searched_for_a_lobe_at_a_time_and_not_twice():
     searched = probes(np.ones(64))
     assert len(searched) < 24
-    assert np.diff([0, *searched, 63]).max() <= 3 * WIDTH
+    assert np.diff(searched).max() <= 3 * WIDTH and np.ptp(searched) > 48
     assert len(probes(np.ones(64), pending=BEAMS)) < len(searched) / 2
 
 
-def test_a_possible_better_path_is_looked_at():
-    assert any(abs(beam - 50) <= 1 for beam in probes(bump(20, 0.3) + 0.02 * bump(50, 0.3)))
+def test_a_slight_doubt_leads_to_a_look_from_time_to_time():
+    regret, belief = np.zeros((1, 64), np.float32), bump(20, 0.3) + 0.002 * bump(50, 0.3)
+    looks = [50 in probes(belief, regret=regret) for _ in range(40)]
+    assert not looks[0] and 4 <= sum(looks) <= 15
 
 
 def test_a_near_tie_causes_no_switch():

@@ -19,9 +19,9 @@ from beam_tracking_ros.drives.splits import episode_of, hold_out
 from beam_tracking_ros.learning.data.bags import view_shapes
 from beam_tracking_ros.learning.data.sensor_cache import cleared_views
 from beam_tracking_ros.learning.data.tasks import Task, draw_task
+from beam_tracking_ros.tracking.filter.order import rank_order
 from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.losses import assumed_loss_table
-from beam_tracking_ros.tracking.filter.order import rank_order
 
 WAYS, SHOTS = 32, (1, 5)
 TEST_EPISODES = 40

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from beam_tracking_ros.common.outputs import whole_output
+from beam_tracking_ros.common.outputs import SIGNATURE, whole_output
 from beam_tracking_ros.evaluation.summary import TextTable, number, percent
 
 Results = dict[str, Any]
@@ -69,7 +69,7 @@ def plot_all(results: Results, folder: Path) -> None:
     for name, figure in _figures(results):
         figure.supxlabel(source(results), fontsize="small")
         with whole_output(folder / f"few-shot-{name}.png", overwrite=True) as draft:
-            figure.savefig(draft, dpi=110)
+            figure.savefig(draft, dpi=110, metadata={"Title": SIGNATURE})
 
 
 def _panels(title: str, names: tuple[str, ...]) -> tuple[Figure, dict[str, Axes]]:
