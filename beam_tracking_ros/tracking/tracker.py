@@ -17,10 +17,10 @@ from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.monitor import Monitor
 from beam_tracking_ros.tracking.policy import Policy, allowed_feedback
 from beam_tracking_ros.tracking.probing import Allowance, Prospect, choose_probes
-from beam_tracking_ros.tracking.radio_clock import RadioClock
 from beam_tracking_ros.tracking.reports import is_sweep
 from beam_tracking_ros.tracking.serving import ServedBeam
-from beam_tracking_ros.tracking.slots import Pace, Slot, SlotHistory
+from beam_tracking_ros.tracking.timing.radio_clock import RadioClock
+from beam_tracking_ros.tracking.timing.slots import Pace, Slot, SlotHistory
 
 
 class Verdict(NamedTuple):

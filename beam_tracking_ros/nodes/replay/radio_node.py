@@ -25,7 +25,7 @@ from beam_tracking_ros.recordings.codecs import decode, encode
 from beam_tracking_ros.recordings.reader import Topic
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
-from beam_tracking_ros.tracking.slots import Pace
+from beam_tracking_ros.tracking.timing.slots import Pace
 
 FORECAST_WAIT = 0.1  # s that a report waits for the forecast of its own frame
 MOST_WAITING = 8

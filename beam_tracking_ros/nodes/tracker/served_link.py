@@ -25,7 +25,7 @@ from beam_tracking_ros.tracking.link import Link
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.monitor import State
 from beam_tracking_ros.tracking.reports import is_sweep
-from beam_tracking_ros.tracking.slots import Pace
+from beam_tracking_ros.tracking.timing.slots import Pace
 
 SPARSE_SLOTS = 1.5  # steps of the model between slots, from which `beam` moves on through the horizons
 

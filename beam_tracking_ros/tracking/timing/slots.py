@@ -10,8 +10,8 @@ import numpy as np
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.filter.belief import Belief, Sensed
-from beam_tracking_ros.tracking.radio_clock import REACH
 from beam_tracking_ros.tracking.reports import MAX_REPORTS, merged_powers
+from beam_tracking_ros.tracking.timing.radio_clock import REACH
 
 
 @dataclass(eq=False)
