@@ -99,13 +99,10 @@ def test_the_recordings_page_reads_a_bag_as_written(tmp_path):
     assert run([sys.executable, "-c", code], tmp_path).endswith("(1, 3)\n")
 
 
-@pytest.mark.parametrize(
-    ("page", "written"),
-    [("training", {"mine.beam"}), ("evaluating", {"report.html", "beams.csv", "recent.html", "mine.html"})],
-)
-def test_the_page_runs_as_written(page, written, tmp_path):
+def test_the_pages_on_training_and_evaluating_run_as_written(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    for language, text in blocks(ROOT / f"docs/{page}.md"):
+    for language, text in [*blocks(ROOT / "docs/training.md"), *blocks(ROOT / "docs/evaluating.md")]:
         if language in ("sh", "python"):
             run(["bash", "-ec", text] if language == "sh" else [sys.executable, "-c", text], tmp_path)
-    assert written <= {each.name for each in tmp_path.iterdir()}
+    written = {each.name for each in tmp_path.iterdir()}
+    assert {"mine.beam", "report.html", "beams.csv", "recent.html", "mine.html"} <= written

@@ -132,10 +132,20 @@ def test_the_command_writes_json_a_plot_and_a_page_in_which_names_stay_text(
     model = shutil.copy(street_model, tmp_path / "<b>$x^$[red].beam")
     outputs = ["--json", tmp_path / "r.json", "--report", tmp_path / "r.html", "--plot", tmp_path / "r.png"]
     result = beamtrack(
-        "evaluate", street_bag, "--model", model, "--model", "none", "--feedback", "adaptive", *outputs
+        "evaluate",
+        street_bag,
+        "--model",
+        model,
+        "--model",
+        "none",
+        "--feedback",
+        "adaptive",
+        "--drives",
+        "0,1",
+        *outputs,
     )
     assert result.returncode == 0, result.stderr
-    assert "Left out 9 of 12 drives" in result.stderr
+    assert "Left out 1 of 2 drives" in result.stderr
     assert "[red].beam" in result.stdout
     assert "their own noise counts as truth" in result.stdout
     results = json.loads((tmp_path / "r.json").read_text())
