@@ -20,7 +20,7 @@ from beam_tracking_ros.api.options import (
 )
 from beam_tracking_ros.common.defaults import DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.common.outputs import PLOT, REPORT, check_writable, whole_output
+from beam_tracking_ros.common.outputs import PLOT, REPORT, SIGNATURE, check_writable, whole_output
 from beam_tracking_ros.drives.drives import Drive, read_drives
 from beam_tracking_ros.drives.splits import Selection, episode_of, in_parts, unlearnt
 from beam_tracking_ros.evaluation.comparison import Comparison, ProbeCurves
@@ -95,7 +95,7 @@ class Evaluation:
         check_plot_name(path)
         check_writable(Path(path), overwrite, PLOT, self.inputs)
         with whole_output(Path(path), overwrite) as draft:
-            loss_against_probes(self.probe_curves).savefig(draft, dpi=150)
+            loss_against_probes(self.probe_curves).savefig(draft, dpi=150, metadata={"Title": SIGNATURE})
 
 
 def check_plot_name(path: PathLike) -> None:
@@ -137,7 +137,9 @@ def evaluate(
     for path in paths:
         everything += read_drives(path, views, site, first.card.site, topics, selection.may_need)
     scored, others, left_out = _choose(everything, selection, learnt)
-    step, *other_steps = (system.step(scored) for system in systems)
+    # An untrained model's horizons are slots, whatever the step of a trained one beside it.
+    steps = {system.name: system.step(scored) for system in systems}
+    step, *other_steps = [each.card.step for each in models if each.trained] or steps.values()
     if any(abs(other / step - 1) > 0.2 for other in other_steps):
         raise InputError("these models have different steps, so their horizons differ: evaluate them apart")
     comparison = Comparison(first, step, scored, others, airtime=airtime or Airtime())
@@ -149,7 +151,9 @@ def evaluate(
         # Without feedback the radio makes no difference to a model.
         same = next(iter(runs.values()), None) if policy.mode == "none" else None
         runs[name] = same or {system.name: comparison.run(system, policy) for system in systems}
-        scores = {each: comparison.score(own, policy) for each, own in runs[name].items()}
+        scores = {
+            each: comparison.score.at_step(steps[each])(own, policy) for each, own in runs[name].items()
+        }
         baselines = comparison.baselines(policy, scores[systems[0].name]["link"]["probes_per_frame"])
         by_radio[name] = {"settings": conditions.radio.model_dump(), "models": scores, "baselines": baselines}
     leading = next(iter(by_radio))

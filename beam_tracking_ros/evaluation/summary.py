@@ -111,6 +111,8 @@ def notes(results: dict[str, Any]) -> list[str]:
                 reasons = ", ".join(f"{reason}: {count}" for reason, count in unused.items())
                 lines.append(f"On it {name} left {sum(unused.values())} reports unused ({reasons}).")
     for name, scores in results["models"].items():
+        if abs(scores["step"] / results["step"] - 1) > 0.01:
+            lines.append(f"The horizons of {name} are {scores['step']:.3g} s apart.")
         if (share := scores["link"]["mismatch_share"]) > MISMATCH_SHARE:
             lines.append(
                 f"{name} reports a site mismatch in {share:.0%} of slots: adapt it, or train on this site"
@@ -133,7 +135,7 @@ def verdicts(results: dict[str, Any]) -> list[str]:
 
 
 def _verdict(name: str, radio: str, on_radio: dict[str, Any]) -> str:
-    """At horizon 0: by loss, else by top-1. A rival that measures far more is followed by one of like cost."""
+    """At horizon 0: by loss, else by top-1. After a rival that probes far more comes one of like cost."""
     scores = on_radio["models"][name]
     own = scores["horizons"][0]
     by_loss = own["loss_db"] is not None
@@ -158,7 +160,8 @@ def _verdict(name: str, radio: str, on_radio: dict[str, Any]) -> str:
     thrifty = [rival for rival in ranked if probes(rivals[rival]) <= LIKE_COST * max(probes(scores), 2)]
     roles = dict.fromkeys(thrifty[:1], "of like cost") | dict.fromkeys(ranked[:1], "rival")
     clauses = [
-        f"{_standing(own, now[rival], by_loss)} {rival}, the strongest {roles[rival]} ({figure(rivals[rival])})"
+        f"{_standing(own, now[rival], by_loss)} {rival}, "
+        f"the strongest {roles[rival]} ({figure(rivals[rival])})"
         for rival in ranked
         if rival in roles
     ]

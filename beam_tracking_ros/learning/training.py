@@ -16,7 +16,7 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.drives.corpus import Corpus, common_codebook, median_step
 from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.drives.sampling import shots_of_each
-from beam_tracking_ros.drives.splits import hold_out
+from beam_tracking_ros.drives.splits import hold_out, unlearnt
 from beam_tracking_ros.learning.calibration import calibrate
 from beam_tracking_ros.learning.data.bags import view_shapes
 from beam_tracking_ros.learning.data.features import CorpusPriors, support_frames
@@ -26,6 +26,7 @@ from beam_tracking_ros.learning.presets import preset_named
 from beam_tracking_ros.learning.settings import TrainingSettings
 from beam_tracking_ros.learning.tracker.filter_graphs import export_filter
 from beam_tracking_ros.learning.tracker.fine_tuning import fine_tune
+from beam_tracking_ros.learning.tracker.passages import SitePassages
 from beam_tracking_ros.learning.workers import Workers, joined_workers
 from beam_tracking_ros.networks.layers import Networks
 from beam_tracking_ros.networks.tracker.filter import FilterNetwork
@@ -33,7 +34,7 @@ from beam_tracking_ros.networks.tracker.site_filter import BeamTraits
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.model.card import FORMAT_VERSION, Calibration, ModelCard
 from beam_tracking_ros.tracking.model.file import ModelFile
-from beam_tracking_ros.tracking.model.model import Model, general_model
+from beam_tracking_ros.tracking.model.model import GENERAL, UNTRAINED, Model, general_model
 from beam_tracking_ros.tracking.model.onnx import Graph
 
 logger = logging.getLogger(__name__)
@@ -82,7 +83,7 @@ def train_model(
         trainer = Trainer(settings, workers, checkpoint, _job(corpus, settings, start_from))
         card, supports = _card(corpus, settings, start_from, not steps_by_frames), None
         if start_from is not None and settings.frozen:
-            draft = finished = _frozen(start_from, card)
+            draft = finished = _frozen(start_from, card, corpus)
         else:
             preset.fit(networks, corpus, trainer)
             graphs, arrays = preset.export(networks, corpus)
@@ -95,7 +96,9 @@ def train_model(
             finished = _with_supports(bare, corpus, _support_frames(corpus, settings, bare, len(corpus)))
         if not steps_by_frames:
             finished = _with_filter(
-                finished, _tuned_filter(draft, corpus, supports, start_from, trainer), corpus
+                finished,
+                _tuned_filter(draft, corpus, supports, None if settings.frozen else start_from, trainer),
+                corpus,
             )
     finally:
         torch.set_flush_denormal(False)
@@ -103,21 +106,24 @@ def train_model(
         return None
     logger.info("Trained in %.0f s", time.monotonic() - started)
     calibration = calibrate(Model(draft, _NAME), held_out) if steps_by_frames else Calibration()
-    update = {"calibration": calibration, "training": card.training | {"validation": trainer.history}}
+    update = {
+        "calibration": calibration,
+        "training": finished.card.training | {"validation": trainer.history},
+    }
     return replace(finished, card=finished.card.model_copy(update=update))
 
 
 def _continue_from(
     model: ModelFile | None, networks: Networks, corpus: Corpus, settings: TrainingSettings
 ) -> None:
-    """A model for any codebook, such as `general`, has only a filter to give."""
-    trained = model is not None and model.card.codebook is not None
+    """`general` has only a filter to give, also once it has been adapted."""
+    trained = model is not None and model.card.preset not in (GENERAL, UNTRAINED)
     if settings.frozen and (not trained or networks.keys() - {"encoder"}):
         raise InputError(
             "frozen trains only the filter of a site's model, on drives with time: "
             "give such a model with --start-from, and the preset tracker or few-shot"
         )
-    if model is None or model.card.codebook is None:
+    if model is None or model.card.codebook is None or not trained:
         return
     try:
         if (model.card.views, model.card.codebook.size) != (corpus.view_shapes, corpus.codebook.size):
@@ -131,14 +137,30 @@ def _continue_from(
         ) from None
 
 
-def _frozen(model: ModelFile, card: ModelCard) -> ModelFile:
+def _frozen(model: ModelFile, card: ModelCard, corpus: Corpus) -> ModelFile:
     """The encoder, sites and supports of `model`, under the new card."""
+    for site in range(len(corpus.sites)):
+        _index_on(model.card, corpus, site)
+    replaced = set(model.card.training.get("filter_drives", ()))  # only its earlier filter learnt from them
+    learnt = [span for span in model.card.learnt_from if span[0] not in replaced]
+    if len(unlearnt(corpus.drives, learnt)) < len(corpus.drives):
+        # The filter would learn to trust supports that hold the very frames that it is asked about.
+        raise InputError("the frozen model has learnt some of these drives: give it only new ones")
     sites = tuple(known.model_copy(update={"own_filter": True}) for known in model.card.sites)
     kept = {name: getattr(model.card, name) for name in ("step", "codebook", "uses_position", "site")}
+    spans = dict.fromkeys(drive.span for drive in corpus.drives)
+    training = card.training | {"filter_drives": sorted({span[0] for span in spans})}
+    training["simulated"] = model.card.training.get("simulated", False)  # it tells where the sites may be
     return ModelFile(
-        card.model_copy(update=kept | {"sites": sites}),
+        card.model_copy(
+            update=kept | {"sites": sites, "learnt_from": (*learnt, *spans), "training": training}
+        ),
         {part: graph for part, graph in model.graphs.items() if part == "encoder"},
-        {name: array for name, array in model.arrays.items() if not name.startswith("weights/core/")},
+        {
+            name: array
+            for name, array in model.arrays.items()
+            if not name.startswith(("weights/core/", "weights/beams/"))
+        },
     )
 
 
@@ -161,18 +183,31 @@ def _tuned_filter(
             "the model to start from holds no weights of this release's filter: train from scratch"
         ) from None
     model = Model(replace(draft, graphs=draft.graphs | {part: origin.graphs[part] for part in FILTER}), _NAME)
-    network = fine_tune(general, traits, corpus, CorpusPriors(corpus, model, supports), trainer)
+    passages = SitePassages(corpus, CorpusPriors(corpus, model, supports), model.graphs)
+    network = fine_tune(general, traits, corpus, passages, trainer)
     arrays = weight_arrays("filter", general) | weight_arrays("beams", traits)
+    for site, agreement in enumerate(passages.agreements):
+        arrays[f"sites/{_index_on(draft.card, corpus, site)}/agreement"] = agreement
     return ModelFile(draft.card, export_filter(network, corpus.codebook.size), arrays)
 
 
 def _with_filter(model: ModelFile, tuned: ModelFile, corpus: Corpus) -> ModelFile:
     """Each site also gets the memory that its drives leave in that filter."""
     arrays, graphs = model.arrays | tuned.arrays, {part: Graph(tuned.graphs[part], _NAME) for part in FILTER}
-    indices = np.array([model.card.site_index(drive.site) for drive in corpus.drives], float)[corpus.drive_of]
-    for site in range(len(model.card.sites)):
-        arrays |= memory_arrays(corpus, site, np.flatnonzero(indices == site), graphs)
+    for site in range(len(corpus.sites)):
+        frames = np.flatnonzero(corpus.site_of == site)
+        arrays |= memory_arrays(corpus, _index_on(model.card, corpus, site), frames, graphs)
     return ModelFile(model.card, model.graphs | tuned.graphs, arrays)
+
+
+def _index_on(card: ModelCard, corpus: Corpus, site: int) -> int:
+    """Which of the card's sites the corpus's `site` is. They differ only for a frozen model."""
+    if corpus.sites[site].model_copy(update={"own_filter": True}) in card.sites[site : site + 1]:
+        return site
+    drive = corpus.drives[corpus.drive_of[np.argmax(corpus.site_of == site)]]
+    if (index := card.site_index(drive.site)) is None:
+        raise InputError(f"{drive.bag} is of a site that the frozen model does not know: train it unfrozen")
+    return index
 
 
 def _job(corpus: Corpus, settings: TrainingSettings, start_from: ModelFile | None) -> str:
