@@ -1,5 +1,8 @@
 """Times from a publisher in this process to the forecast's arrival back here, and prints JSON.
 
+The radio answers each frame's forecast. Should the nodes fall behind, its reports begin the slots, and those
+forecasts are timed from the report.
+
 python benchmarks/live_latency.py ours|floor|plain|links [--seconds 600]
 """
 
@@ -35,11 +38,13 @@ if options.subject != "plain" and not options.no_profile:
 import numpy as np  # noqa: E402
 import rclpy  # noqa: E402
 from sensor_msgs.msg import PointCloud2  # noqa: E402
-from support.workloads import demo_frames, passing_car, street_site  # noqa: E402
+from support.workloads import Message, demo_frames, passing_car, street_site  # noqa: E402
 
 from beam_tracking_ros.nodes.process.graph import plan  # noqa: E402
 from beam_tracking_ros.nodes.ros.base import message_class, qos  # noqa: E402
+from beam_tracking_ros.nodes.ros.messages import read_forecast  # noqa: E402
 from beam_tracking_ros.recordings.codecs import encode  # noqa: E402
+from beam_tracking_ros.sensing.readings import Report  # noqa: E402
 
 PERIOD = 1 / options.rate
 WARM_UP = round(3 / PERIOD)  # frames that are not counted
@@ -53,10 +58,8 @@ def resident_mb(process: subprocess.Popen) -> float:
     return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
-def workload() -> tuple[list[list[str]], list[str], list[list[tuple[str, str, bytes]]]]:
-    """The processes to time, the links' prefixes, and each frame's messages."""
-    from beam_tracking_ros.sensing.readings import Report
-
+def workload() -> tuple[list[list[str]], list[str], list[tuple[list[Message], np.ndarray | None]]]:
+    """The processes to time, the links' prefixes, and each frame's messages and sweep."""
     if options.subject == "links":
         drive = passing_car(400, 64, 0)
         site, powers = street_site(64), np.array([report.powers for _, report in drive])
@@ -66,13 +69,14 @@ def workload() -> tuple[list[list[str]], list[str], list[list[tuple[str, str, by
     if options.subject in ("floor", "plain"):
         script = str(Path(__file__).parent / "support" / "reference_nodes.py")
         roles = ["floor"] if options.subject == "floor" else ["voxels", "tracker"]
-        return [[sys.executable, script, role] for role in roles], links, [frame[-1:] for frame in frames]
-    for index, (frame, sweep) in enumerate(zip(frames, powers, strict=True)):
-        measured = np.where(sweep >= np.sort(sweep)[-3 if index > 4 else 0], sweep, np.float32("nan"))
-        frame.append(encode(Report(0, measured)))
+        return (
+            [[sys.executable, script, role] for role in roles],
+            links,
+            [(each[-1:], None) for each in frames],
+        )
     given = {"model": options.model, "site": site.model_dump(exclude_none=True)}
     (node,) = plan(given | ({"links": "*"} if options.subject == "links" else {}))
-    return [[*node.command, "--ros-args", *node.ros_arguments]], links, frames
+    return [[*node.command, "--ros-args", *node.ros_arguments]], links, list(zip(frames, powers, strict=True))
 
 
 def main() -> None:
@@ -86,6 +90,7 @@ def main() -> None:
         rclpy.init()
         cleanup.callback(rclpy.shutdown)
         node = rclpy.create_node("bench")
+        messages, sweep = frames[0]
         publishers = {
             (link, topic): node.create_publisher(
                 message_class(msgtype),
@@ -93,7 +98,7 @@ def main() -> None:
                 qos(10, reliable=not (options.best_effort and topic == "lidar/points")),
             )
             for link in links
-            for topic, msgtype, _ in frames[0]
+            for topic, msgtype, _ in messages + ([] if sweep is None else [encode(Report(0, sweep))])
         }
         inboxes = [
             node.create_subscription(PointCloud2, f"{each}beam_forecast", print, 500, raw=True)
@@ -106,30 +111,35 @@ def main() -> None:
             time.sleep(0.1)
 
         count = round(options.seconds / PERIOD)
-        sent, delays, memory = {}, [], []
+        sent, reported, probes, delays, memory = {}, {}, {}, [], []
 
         def collect() -> None:
             """DDS notes each arrival's time, so this process need not compete for a core to see it."""
-            for inbox in inboxes:
+            for link, inbox in zip(links, inboxes, strict=True):
                 while taken := inbox.handle.take_message(PointCloud2, True):
                     seconds, nanoseconds = struct.unpack_from("<ii", taken[0], 4)
-                    if (since := sent.get(seconds * 10**9 + nanoseconds)) is not None:
+                    stamp, causes = seconds * 10**9 + nanoseconds, sent
+                    if sweep is not None:
+                        forecast = read_forecast(taken[0])
+                        probes[link], causes = forecast.probes, sent if forecast.slot == stamp else reported
+                    if stamp in sent and (since := causes.get(stamp)) is not None:
                         delays.append((taken[1]["received_timestamp"] - since) / 1e6)
 
         started = time.monotonic()
         for index in range(WARM_UP + count):
-            stamp = time.time_ns()
-            messages = [(topic, stamped(raw, stamp)) for topic, _, raw in frames[index % len(frames)]]
-            reports = [each for each in messages if each[0] == "radio/powers"]
-            for topic, raw in messages[: len(messages) - len(reports)]:
+            stamp, (messages, sweep) = time.time_ns(), frames[index % len(frames)]
+            for topic, raw in [(topic, stamped(raw, stamp)) for topic, _, raw in messages]:
                 if index >= WARM_UP:
                     sent[stamp] = time.time_ns()  # the anchor is the last of these
                 for link in links:
                     publishers[link, topic].publish(raw)
             time.sleep(max(started + (index + 0.6) * PERIOD - time.monotonic(), 0))
-            for link in links if reports else ():
-                publishers[link, reports[0][0]].publish(reports[0][1])
             collect()
+            reported[stamp] = time.time_ns()
+            for link in links if sweep is not None else ():
+                measured, asked = np.full_like(sweep, np.nan), probes.get(link, slice(None))
+                measured[asked] = sweep[asked]
+                publishers[link, "radio/powers"].publish(encode(Report(stamp, measured))[2])
             if index >= WARM_UP and index % options.rate < 1:
                 memory.append(sum(map(resident_mb, processes)))
             time.sleep(max(started + (index + 1) * PERIOD - time.monotonic(), 0))

@@ -5,9 +5,10 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from beam_tracking_ros.sensing.readings import Report
+from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.tracking.reports import MAX_REPORTS, merged_powers, nearest_frame
 
+ONE_MOMENT = SECOND // 10  # a frame's reports are at most so much further from it than its nearest one
 F = TypeVar("F")
 
 
@@ -39,6 +40,9 @@ class Labeller(Generic[F]):
         while len(self._frames) > kept:
             stamp, frame = self._frames.popleft()
             if own := self._take_reports(stamp, self._frames[0][0] if self._frames else next_stamp):
+                # Between the frames of a slow sensor the radio has many turns, and the best beam moves on.
+                nearest = min(abs(report.stamp - stamp) for report in own)
+                own = [report for report in own if abs(report.stamp - stamp) <= nearest + ONE_MOMENT]
                 size = len(own[-1].powers)
                 fitting = [report for report in own if len(report.powers) == size]
                 labelled.append((frame, merged_powers(fitting, stamp, size)))

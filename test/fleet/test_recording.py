@@ -65,7 +65,7 @@ def test_a_replay_in_lockstep_waits_for_a_slow_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(writer_thread, "QUEUED_JOBS", 1)
     monkeypatch.setattr(outbox.Outbox, "write", lambda *entry: (time.sleep(0.005), write(*entry)))
     readings = [reading for frame in street_drive(0, frames=30) for reading in frame]
-    (drive,) = record(tmp_path / "outbox", readings, probing=False, first=[Mark(rate=0, number=0)])
+    (drive,) = record(tmp_path / "outbox", readings, probing=False, first=[Mark(action="confirm", rate=0)])
     assert len(drive) == 30
 
 

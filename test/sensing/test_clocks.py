@@ -3,6 +3,7 @@ import pytest
 from rig import Radio, mixed_drive
 
 from beam_tracking_ros.drives.drives import read_drives
+from beam_tracking_ros.drives.labelling import Labeller
 from beam_tracking_ros.sensing.clocks import ClockAligner
 from beam_tracking_ros.sensing.fusion import Fusion
 from beam_tracking_ros.sensing.readings import SECOND, Cloud, Fix, Report
@@ -124,3 +125,11 @@ def test_a_clock_of_arrivals_that_stalls_moves_no_stamp():
     for index, time in enumerate(TIMES):
         for sensor in ("gnss", "radio"):
             assert aligner.align(sensor, time, TIMES[10] if 10 < index < 20 else time) == time
+
+
+def test_a_slow_sensors_frame_is_not_labelled_by_a_sweep_of_another_moment():
+    labeller, probes = Labeller(0), np.float32([np.nan, -3, np.nan, np.nan])
+    labeller.add_report(Report(NOW - 4 * STEP, np.zeros(4, np.float32)))
+    labeller.add_report(Report(NOW, probes))
+    ((_, powers),) = labeller.add_frame(NOW, "frame", starts_drive=False)
+    assert np.array_equal(powers, probes, equal_nan=True)
