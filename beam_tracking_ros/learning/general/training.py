@@ -3,19 +3,18 @@
 from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from beam_tracking_ros.learning.export import weight_arrays
-from beam_tracking_ros.learning.general.muon import Muon
 from beam_tracking_ros.learning.general.random_links import random_passages
 from beam_tracking_ros.learning.loop import Stage, Trainer
 from beam_tracking_ros.learning.settings import TrainingSettings
 from beam_tracking_ros.learning.tracker.closed_loop import ClosedLoop, Rig, Terms, random_terms
 from beam_tracking_ros.learning.tracker.filter_graphs import export_filter
 from beam_tracking_ros.learning.tracker.filter_objective import filter_objective
+from beam_tracking_ros.learning.tracker.optimisers import filter_optimisers
 from beam_tracking_ros.learning.workers import joined_workers
 from beam_tracking_ros.networks.tracker.filter import FilterNetwork
 from beam_tracking_ros.tracking.model.card import ModelCard
@@ -26,12 +25,6 @@ STEPS = 8400
 SIZES = (64, 32, 48, 16, 64, 128, 40, 64, 24, 48, 32, 256)  # of the codebooks, a batch of each in turn
 BATCH_BEAMS, MOST_LINKS, SLOTS = 2560, 64, 12  # a batch has so many beams in all, and is so long
 MODE_SHARES = (0.04, 0.09, 0.07, 0.15, 0.65)  # none, best, sweep, probe:K, adaptive
-_OUTPUT_LAYERS = (
-    "controls",
-    "exit",
-    "gains",
-    "modulation",
-)  # their rows differ in scale, which Muon would undo
 
 
 def train_general(out: Path, steps: int = STEPS, seed: int = 0, overwrite: bool = False) -> None:
@@ -54,22 +47,9 @@ def train_general(out: Path, steps: int = STEPS, seed: int = 0, overwrite: bool 
     def validate() -> float:
         return float(filter_objective(loop(sizes[0], np.random.default_rng(2**32)).run(min(steps, 150))))
 
-    def optimisers(_: Any) -> list[torch.optim.Optimizer]:
-        named = dict(network.named_parameters())
-        hidden = [
-            name
-            for name, each in named.items()
-            if each.dim() == 2 and name.split(".")[-2] not in _OUTPUT_LAYERS
-        ]
-        matrices = [named.pop(name) for name in hidden]
-        return [
-            torch.optim.AdamW(named.values(), 2.5e-3, (0.9, 0.98), weight_decay=0.01),
-            Muon(matrices, 7e-3),
-        ]
-
     stage = Stage(
         GENERAL, network, batches, lambda links: filter_objective(links.run(SLOTS)), validate, steps, 2.5e-3,
-        tolerance=1.0, rounds=6, optimisers=optimisers,
+        tolerance=1.0, rounds=6, optimisers=lambda _: filter_optimisers(network, 2.5e-3, 7e-3),
     )  # fmt: skip
     torch.set_flush_denormal(True)  # tiny probabilities would otherwise slow the CPU many times over
     try:

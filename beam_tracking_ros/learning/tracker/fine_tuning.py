@@ -19,13 +19,14 @@ from beam_tracking_ros.learning.tracker.closed_loop import (
     random_terms,
 )
 from beam_tracking_ros.learning.tracker.filter_objective import filter_objective
+from beam_tracking_ros.learning.tracker.optimisers import filter_optimisers
 from beam_tracking_ros.learning.tracker.passages import SitePassages
 from beam_tracking_ros.networks.tracker.filter import FilterNetwork
 from beam_tracking_ros.networks.tracker.site_filter import BeamTraits, SiteFilter
 
 MODE_SHARES = {"none": 0.1, "best": 0.22, "sweep": 0.16, "probe": 0.16, "adaptive": 0.36}
 EXACT_RADIOS = 0.25  # share of the passages that get one, besides those that `random_terms` draws
-STEPS, LEARNING_RATE = 240, 1e-3
+STEPS, LEARNING_RATE, MUON_RATE = 240, 2e-3, 8e-3
 FRAMES_A_STEP = 8  # with more steps than its frames allow, a small corpus is only learnt by heart
 FEWEST_SLOTS, MOST_SLOTS = 4, 12  # of a gradient step; a short run takes small ones, to be quick
 MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 64, 8, 4096  # links driven at once, and those times their beams
@@ -81,6 +82,7 @@ def fine_tune(
     tolerance = float(0.1 / np.sqrt(len(corpus.drives) - corpus.fitted_drives))
     stage = Stage("tracker", network, batches, loss, validate, steps, LEARNING_RATE, tolerance=tolerance)
     stage.rounds, stage.most_steps = 4, most_steps
+    stage.optimisers = lambda _: filter_optimisers(network, LEARNING_RATE, MUON_RATE)
     trainer.fit(stage)
     with torch.no_grad():
         traits.temperature.fill_(_temperature(validation_run()))
