@@ -99,7 +99,7 @@ class Link:
                 else:
                     self._inbox.extend(Report(each.stamp, each.powers[place.by_id]) for each in reports)
                 return self.latest or latest
-        verdict = tracker.decide(stamp, sensed, reports, step)
+        verdict = tracker.decide(stamp, sensed, reports, step, place.sources.wanted)
         probabilities, choices, beam = verdict.probabilities, verdict.losses.argmin(axis=1), verdict.beam
         if own_forecast is not None:
             probabilities, choices = own_forecast, own_forecast.argmax(axis=1)

@@ -66,8 +66,13 @@ class Tracker:
         assert belief is not None
         return belief
 
-    def decide(self, stamp: int, sensed: Sensed, reports: list[Report], step: float) -> Verdict:
-        """One slot. `reports` have arrived since the last; `step` is the seconds between horizons."""
+    def decide(
+        self, stamp: int, sensed: Sensed, reports: list[Report], step: float, wanted: np.ndarray
+    ) -> Verdict:
+        """One slot. `reports` have arrived since the last; `step` is the seconds between horizons.
+
+        The beams `wanted` are probed too, where the radio serves its strongest probe at once.
+        """
         self._radio.slots.note(stamp)
         seconds = self._radio.slots.period / SECOND
         self._file(reports, stamp, sensed)
@@ -81,7 +86,7 @@ class Tracker:
         at_use = losses[0, -1 if self.policy.lead_time else 0]
         self._served.note_motion(belief.estimate.rate.item() * SECOND / self._radio.period, seconds)
         beam = self._served.choose(at_use, seconds)
-        slot.asked = self._choose_probes(stamp, belief, prospect)
+        slot.asked = self._choose_probes(stamp, belief, prospect, wanted)
 
         self._radio.clock.note_decision(stamp, slot.asked)
         self.monitor.note_slot(int(slot.asked.sum()), float(at_use[beam]))
@@ -184,7 +189,9 @@ class Tracker:
             slot.learnt = True
         return belief
 
-    def _choose_probes(self, stamp: int, belief: Belief, prospect: Prospect) -> np.ndarray:
+    def _choose_probes(
+        self, stamp: int, belief: Belief, prospect: Prospect, wanted: np.ndarray
+    ) -> np.ndarray:
         policy, size = self.policy, len(self._unasked)
         if not policy.probing:
             return np.full(size, policy.mode == "sweep")
@@ -206,6 +213,7 @@ class Tracker:
         probes = choose_probes(
             prospect, np.array([self._served.beam]), allowance, pending[None], self._regret
         )[0]
+        probes |= wanted & allowance.instant.item()
         self._credit = (
             min(self._credit + policy.probe_budget - probes.sum(), size) if policy.probe_budget else 0
         )

@@ -22,6 +22,9 @@ MAP_AGREEMENT = 1.5  # dB; the radio map agrees while it expects no more loss of
 TRUST_KEPT = 0.85  # share of the trust in the radio map that outlasts a report
 MISFIT = 1.0  # dB by which a sweep's shape differs between drives
 INDEPENDENT_BEAMS = 12  # neighbouring beams overlap, so a sweep holds no more evidence than this
+CANDIDATES = 16  # likeliest beams that compete for the core's probes
+PRICE_SHARE = 0.5  # the core once had other reasons to probe besides, and must not lose more without them
+ADAPTED_PROBES = 3  # the fewest at a site where the core never trained
 
 
 def has_recurrent_core(graphs: dict[str, Graph]) -> bool:
@@ -46,6 +49,34 @@ class RecurrentCore(NetworkPredictor):
         cues = np.column_stack([features.place, features.direct, features.mapped.distances, *flags])
         mapped = np.stack([features.mapped.probabilities, features.mapped.losses], axis=2)
         return super()._inputs(features, feedback) | {"cues": cues.astype(np.float32), "map": mapped}
+
+
+@dataclass
+class CoreProbes:
+    """The probes that the core's own forecast calls for, on a radio that serves its strongest probe at once.
+
+    The core knows its site's fine detail, which the filter cannot take from a prior, so these are probed too.
+    """
+
+    table: np.ndarray  # (beams, beams) dB: the loss of beam j when i is best
+    adapted: bool
+
+    def __call__(self, probabilities: np.ndarray, price: float) -> np.ndarray:
+        """(beams,) bool. Greedily, while another probe is expected to save a share of `price` dB."""
+        likely = np.argsort(-probabilities)[:CANDIDATES]
+        losses, probes = self.table[likely][:, likely], np.zeros(len(probabilities), bool)
+        left = np.inf
+        for count in range(len(likely)):
+            expected = np.where(probes[likely], np.inf, probabilities[likely] @ losses)
+            best = expected.argmin()
+            if left - expected[best] <= PRICE_SHARE * price and count >= self.adapted * ADAPTED_PROBES:
+                break
+            probes[likely[best]], left, losses = (
+                True,
+                expected[best],
+                np.minimum(losses, losses[:, best, None]),
+            )
+        return probes
 
 
 class SupportMatcher:

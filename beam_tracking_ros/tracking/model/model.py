@@ -16,7 +16,7 @@ from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.filter.belief import check_filter
 from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
 from beam_tracking_ros.tracking.filter.memory import SiteMemory
-from beam_tracking_ros.tracking.filter.order import rank_order
+from beam_tracking_ros.tracking.filter.order import filter_order, rank_order
 from beam_tracking_ros.tracking.filter.priors import priors_of
 from beam_tracking_ros.tracking.inputs.background import Background
 from beam_tracking_ros.tracking.inputs.features import Arrays, FeatureExtractor, Network
@@ -24,7 +24,12 @@ from beam_tracking_ros.tracking.inputs.geometry import PLACE_SIZE
 from beam_tracking_ros.tracking.inputs.views import VIEWS
 from beam_tracking_ros.tracking.model.card import HORIZONS, ModelCard
 from beam_tracking_ros.tracking.model.file import ModelFile
-from beam_tracking_ros.tracking.model.format_1 import RecurrentCore, SupportMatcher, has_recurrent_core
+from beam_tracking_ros.tracking.model.format_1 import (
+    CoreProbes,
+    RecurrentCore,
+    SupportMatcher,
+    has_recurrent_core,
+)
 from beam_tracking_ros.tracking.model.onnx import Graph
 from beam_tracking_ros.tracking.model.predictor import Feedback, NetworkPredictor, Predictor
 from beam_tracking_ros.tracking.model.relation import WINDOW, RelationCore, stacked_maps
@@ -134,6 +139,13 @@ class Model:
             return SupportMatcher(core, unpack_losses(supports), np.argsort(rank_order(codebook)))
         return core
 
+    def core_probes(self, site: Site, codebook: Codebook) -> CoreProbes | None:
+        """Format 1's own choice of probes at its own sites, with beams in the filter's order."""
+        if (index := self.site_index(site, codebook)) is None or not has_recurrent_core(self.graphs):
+            return None
+        order, table = filter_order(codebook.in_rank_order()), self.file.arrays[f"sites/{index}/loss_table"]
+        return CoreProbes(table[order][:, order].astype(np.float32), self.card.sites[index].adapted)
+
     def filter_graphs(self, index: int | None) -> dict[str, Graph]:
         """The filter for a known site, or for any other: what it learnt of one site misleads at the next."""
         own = self.card.sites[index].own_filter if index is not None else not self.trained
@@ -222,6 +234,8 @@ class Model:
                 check_limit(f"{self.name}: cells of its memory", self._state_size, MAX_GRID_CELLS)
                 feedback = Feedback(np.zeros((1, codebook.size), np.float32), np.zeros(1, bool), np.ones(1))
                 forecast, _ = predictor.step(predictor.start(1), features, feedback)
+                if probes := self.core_probes(site, codebook):
+                    probes(forecast[0, 0], 0.0)
             if forecast.shape != (1, HORIZONS, codebook.size) or np.isnan(forecast).any():
                 raise ValueError("its forecast is malformed")
 

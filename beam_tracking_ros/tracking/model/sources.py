@@ -26,6 +26,8 @@ class Sources:
         self._from_ranks = np.argsort(rank_order(codebook))[filter_order(codebook)]
         predictor = model.frame_predictor(site, codebook)
         self._core = predictor and FrameCore(predictor, filter_order(codebook), model.card.step)
+        self._core_probes = model.core_probes(site, codebook)
+        self.wanted = np.zeros(codebook.size, bool)  # probes that a core of format 1 asks for in this slot
         self._observation: Observation | None = None
         self._place = np.full((1, PLACE_SIZE), np.nan, np.float32)
         self._silent = np.zeros((1, PRIOR_SOURCES, codebook.size), np.float32)
@@ -38,6 +40,7 @@ class Sources:
 
         That is the forecast (horizons, beams) of a network that steps by frames, while nothing is probed.
         """
+        self.wanted = np.zeros_like(self.wanted)
         if self._core:
             self._core.hear(reports)
         if observation is None or self._model.card.preset == UNTRAINED:
@@ -50,6 +53,8 @@ class Sources:
         horizon = max(round(age / self._model.card.step), 0)
         if self._priors is None or horizon >= HORIZONS:
             return Sensed(Course.of(place), self._silent), None
+        if self._core and self._core_probes and policy.mode == "adaptive" and not policy.probe_budget:
+            self.wanted = self._core_probes(self._core.forecast(horizon)[0], policy.tolerated_loss)
         core = None if policy.probing else self._core
         own = (
             core.forecast(horizon) if core and not (core.has_heard and self._model.yields_to_filter) else None
