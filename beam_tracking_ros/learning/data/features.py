@@ -91,7 +91,7 @@ class CorpusPriors:
     def _extractor(self, drive: int) -> FeatureExtractor:
         corpus, first = self._corpus, self._corpus.starts[drive]
         own = corpus.drives[drive].site
-        extractor = self._model.extractor(own, own.codebook or corpus.codebook)
+        extractor = replace(self._model.extractor(own, own.codebook or corpus.codebook), horizons=1)
         if self._supports is None:
             return extractor
         site, fold = key = int(corpus.site_of[first]), int(self._folds[first])

@@ -1,5 +1,8 @@
 """Fine-tunes the general filter on a site's drives, in closed loop."""
 
+import copy
+import logging
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -24,20 +27,22 @@ from beam_tracking_ros.learning.tracker.passages import SitePassages
 from beam_tracking_ros.networks.tracker.filter import FilterNetwork
 from beam_tracking_ros.networks.tracker.site_filter import BeamTraits, SiteFilter
 
+logger = logging.getLogger(__name__)
+
 MODE_SHARES = {"none": 0.1, "best": 0.22, "sweep": 0.16, "probe": 0.16, "adaptive": 0.36}
 EXACT_RADIOS = 0.25  # share of the passages that get one, besides those that `random_terms` draws
 STEPS, LEARNING_RATE, MUON_RATE = 240, 2e-3, 8e-3
 FRAMES_A_STEP = 8  # with more steps than its frames allow, a small corpus is only learnt by heart
 FEWEST_SLOTS, MOST_SLOTS = 4, 12  # of a gradient step; a short run takes small ones, to be quick
 MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 64, 8, 4096  # links driven at once, and those times their beams
-VALIDATION_STEPS = 6  # gradient steps' worth of slots
+VALIDATION_STEPS = 5  # gradient steps' worth of slots
 
 
 def fine_tune(
     general: FilterNetwork, traits: BeamTraits, corpus: Corpus, passages: SitePassages, trainer: Trainer
 ) -> SiteFilter:
     """Changes `general` and `traits` in place, and calibrates them on the validation drives."""
-    network = SiteFilter(general, traits)
+    network = SiteFilter(general, traits).to(trainer.workers.device)
     most_steps = max(corpus.fitted_count // FRAMES_A_STEP, 1)
     steps = min(trainer.settings.steps or STEPS, most_steps)
     rows = int(np.clip(min(steps // 2, MOST_CELLS // corpus.codebook.size), FEWEST_ROWS, MOST_ROWS))
@@ -69,6 +74,7 @@ def fine_tune(
         with torch.autocast(trainer.workers.device.type, enabled=False):
             return filter_objective(loop.run(slots))
 
+    @torch.no_grad()
     def validation_run() -> Outcome:
         drives = np.unique(corpus.drive_of[corpus.fitted_count :][corpus.labelled[corpus.fitted_count :]])
         loop = closed_loop(drives, 2 * rows, np.random.default_rng(0), False)
@@ -81,11 +87,17 @@ def fine_tune(
     # A few validation drives give a noisy score, which must not throw away the annealed weights.
     tolerance = float(0.1 / np.sqrt(len(corpus.drives) - corpus.fitted_drives))
     stage = Stage("tracker", network, batches, loss, validate, steps, LEARNING_RATE, tolerance=tolerance)
-    stage.rounds, stage.most_steps = 4, most_steps
-    stage.optimisers = lambda _: filter_optimisers(network, LEARNING_RATE, MUON_RATE)
+    stage.rounds, stage.most_steps = 3, most_steps
+    caution = math.sqrt(rows * slots / (MOST_ROWS * MOST_SLOTS))  # a small batch gives a noisy gradient
+    stage.optimisers = lambda _: filter_optimisers(network, caution * LEARNING_RATE, caution * MUON_RATE)
+    first_weights, before = copy.deepcopy(network.state_dict()), validation_run()
     trainer.fit(stage)
-    with torch.no_grad():
-        traits.temperature.fill_(_temperature(validation_run()))
+    after = validation_run()
+    if filter_objective(after) > (1 + tolerance) * filter_objective(before):
+        logger.info("The drives did not improve the filter, so it stays as it was")
+        network.load_state_dict(first_weights)
+        after = before
+    traits.temperature.fill_(_temperature(after))
     return network
 
 

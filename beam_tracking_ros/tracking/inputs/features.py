@@ -10,6 +10,7 @@ import numpy as np
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.tracking.inputs.background import Background
 from beam_tracking_ros.tracking.inputs.geometry import DirectBeam, link_place, path_ahead
+from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.site.beam_directions import BeamDirections
 from beam_tracking_ros.tracking.site.radio_map import MapEntries, RadioMap
 
@@ -41,6 +42,7 @@ class FeatureExtractor:
     trained_here: bool = False  # elsewhere a position means nothing to the encoder
     background: Background = field(default_factory=Background)
     directions: BeamDirections | None = None  # for encoders that see a direction
+    horizons: int = HORIZONS
 
     def __post_init__(self) -> None:
         self._direct = DirectBeam(self.codebook)
@@ -53,7 +55,8 @@ class FeatureExtractor:
         place = self.place(motion)
         # Without the array's broadside, a position tells nothing of the far end's bearing.
         oriented = place if self.array_yaw is not None else place * np.nan
-        path, mapped = path_ahead(place, self.step), MapEntries.blank(len(place), self.codebook.size)
+        path = path_ahead(place, self.step)[:, : self.horizons]
+        mapped = MapEntries.blank(len(place), self.horizons, self.codebook.size)
         if self.radio_map and (placed := np.isfinite(place[:, 0])).any():
             mapped.put(placed, self.radio_map.look_up(place[placed], path[placed]))
         encoded, encoding = np.zeros(len(place), np.float32), {}

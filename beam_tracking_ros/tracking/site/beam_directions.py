@@ -11,7 +11,6 @@ import numpy as np
 
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.tracking.inputs.geometry import PLACE_SIZE
-from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.site.radio_map import MapEntries, RadioMap, soft_labels, unpack_losses
 
 # A file stores sightings, not fitted sines. So these say what its supports mean, and belong to the format.
@@ -72,10 +71,10 @@ class BeamDirections:
         return {"far_end": place[:, :2], "pointing": np.repeat(self.sines[None], len(place), axis=0)}
 
     def look_up(self, sightings: np.ndarray) -> MapEntries:
-        """One frame shows no motion, so every horizon gets the present."""
+        """One frame shows no motion, so it gives one horizon, which stands for all."""
         assert self.radio_map is not None
         places = _as_places(sightings)
-        return self.radio_map.look_up(places, np.repeat(places[:, None, :2], HORIZONS, axis=1))
+        return self.radio_map.look_up(places, places[:, None, :2])
 
 
 def _as_places(sightings: np.ndarray) -> np.ndarray:

@@ -7,7 +7,6 @@ import numpy as np
 from pykdtree.kdtree import KDTree  # SciPy's would double a node's start-up time
 
 from beam_tracking_ros.tracking.losses import LABEL_SOFTNESS, MAX_LOSS
-from beam_tracking_ros.tracking.model.card import HORIZONS
 
 # A file stores supports, not a map. So these say what its supports mean, and belong to the format.
 _NEIGHBOURS = (4, 32)  # fewest and most supports that a look-up averages
@@ -37,8 +36,8 @@ class MapEntries(NamedTuple):
     distances: np.ndarray  # (n, 2) m to the nearest and the farthest support used
 
     @classmethod
-    def blank(cls, count: int, size: int) -> "MapEntries":
-        probabilities, losses = np.zeros((2, count, HORIZONS, size), np.float32)
+    def blank(cls, count: int, horizons: int, size: int) -> "MapEntries":
+        probabilities, losses = np.zeros((2, count, horizons, size), np.float32)
         return cls(probabilities, losses, np.full((count, 2), np.nan, np.float32))
 
     def put(self, rows: np.ndarray, entries: "MapEntries") -> None:
@@ -47,7 +46,7 @@ class MapEntries(NamedTuple):
 
     def without(self, rows: np.ndarray) -> "MapEntries":
         """A copy that says nothing of the frames where `rows` (n,) is set."""
-        entries = self.blank(len(rows), self.losses.shape[2])
+        entries = self.blank(*self.losses.shape)
         entries.put(~rows, MapEntries(*(each[~rows] for each in self)))
         return entries
 
