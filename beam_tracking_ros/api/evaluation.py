@@ -99,7 +99,7 @@ class Evaluation:
 
 
 def check_plot_name(path: PathLike) -> None:
-    if Path(path).suffix.lower() not in PLOT.suffixes:
+    if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{path}: name the plot .png, .svg or .pdf")
 
 

@@ -66,7 +66,9 @@ class Animation:
         palette = pictures[-1].quantize(128, Image.Quantize.MAXCOVERAGE)
         first, *rest = (each.quantize(palette=palette, dither=Image.Dither.NONE) for each in pictures)
         duration = np.clip(1000 * self._times[-1] / len(pictures), SHORTEST_PICTURE, LONGEST_PICTURE)
-        first.save(out, "GIF", save_all=True, append_images=rest, duration=int(duration), loop=0, comment=SIGNATURE)
+        first.save(
+            out, "GIF", save_all=True, append_images=rest, duration=int(duration), loop=0, comment=SIGNATURE
+        )
 
     def _clouds(self, frames: Iterable[Frame], every: int) -> dict[int, np.ndarray]:
         """(n, 2) east and north of the returns above the road, by frame."""
