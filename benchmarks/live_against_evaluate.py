@@ -4,7 +4,8 @@
 
 The test rig's drive is played to the nodes by a radio that keeps its own time: in each slot it steers to the
 newest `beam`, measures the newest forecast's probes, and reports late. It meets the same noise as `evaluate`.
-The exit status is 1 if a loss is off by over 0.1 dB and 15%, or the switches by over 20%.
+The exit status is 1 if a loss is off by over 0.1 dB and 15%, or the switches by over 20%. That needs a free
+core: on a busy machine decisions come late, which the table shows too.
 """
 
 import argparse
@@ -59,6 +60,7 @@ class Score(NamedTuple):
     loss: float  # dB
     switches: float
     probes: float  # a slot
+    stale: float = 0.0  # share of slots that began without a new forecast
 
 
 class FreeRunningRadio:
@@ -91,7 +93,7 @@ class FreeRunningRadio:
         events = [(at, "fix", index) for index, at in enumerate(scene.fixes[:, 0])]
         events += [(at, "measure", slot) for slot, at in enumerate(scene.times)]
         events += [(at + delay, "report", slot) for slot, at in enumerate(scene.times)]
-        shift, reports, beams, probes = time.time() + 0.1 - rig.START, [], [], []
+        shift, reports, beams, probes, fresh = time.time() + 0.1 - rig.START, [], [], [], []
         for at, event, index in sorted(events):
             time.sleep(max(at + shift - time.time(), 0))
             stamp = round((at + shift) * SECOND)
@@ -100,7 +102,7 @@ class FreeRunningRadio:
             elif event == "report":
                 self._publish(reports[index])
             else:
-                self._read_decision()
+                fresh.append(self._read_decision())
                 readings = slot_readings(radio, scene.powers[index].astype("f4"), self._asked, 0, index)
                 reports.append(Report(stamp + round(self._case.stamp_offset * SECOND), readings))
                 beams.append(self._beam)
@@ -109,19 +111,23 @@ class FreeRunningRadio:
         # Until a beam has come, it has none to steer to.
         received = np.where(served >= 0, powers[np.arange(len(served)), served], powers.min(axis=1))
         losses = powers.max(axis=1) - received
-        return Score(losses.mean(), np.count_nonzero(np.diff(served)), np.mean(probes[1:]))
+        stale = 1 - np.mean(fresh[radio.delay + 1 :])
+        return Score(losses.mean(), np.count_nonzero(np.diff(served)), np.mean(probes[1:]), stale)
 
     def _publish(self, reading):
         topic, _, raw = encode(reading)
         self._outputs[topic].publish(raw)
 
     def _read_decision(self):
+        """Whether there is a new forecast."""
+        before = self._asked
         for topic, inbox in self._inboxes.items():
             while taken := inbox.handle.take_message(inbox.msg_type, True):
                 if topic == BEAM:
                     self._beam = read_beam(taken[0])
                 elif topic == FORECAST:
                     self._asked = np.isin(np.arange(len(self._asked)), read_forecast(taken[0]).probes)
+        return self._asked is not before
 
 
 def live(scene, case, model, namespace):
@@ -168,10 +174,11 @@ def main():
         same_loss = abs(got.loss - said.loss) <= max(0.1, 0.15 * said.loss)
         agreeing.append(same_loss and abs(got.switches - said.switches) <= 0.2 * said.switches)
         rows[name] = [got.loss, said.loss, f"{got.switches:.0f}", f"{said.switches:.0f}"]
-        rows[name] += [got.probes, said.probes, "yes" if agreeing[-1] else "NO"]
+        rows[name] += [got.probes, said.probes, f"{got.stale:.1%}", "yes" if agreeing[-1] else "NO"]
     rclpy.shutdown()
     columns = [f"{what}, {how}" for what in ("loss dB", "switches", "probes") for how in ("live", "evaluate")]
-    print_table(f"{options.seconds:g} s of the test rig's drive {options.seed}", [*columns, "agree"], rows)
+    columns += ["slots without a new forecast", "agree"]
+    print_table(f"{options.seconds:g} s of the test rig's drive {options.seed}", columns, rows)
     return int(not all(agreeing))
 
 

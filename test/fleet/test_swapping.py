@@ -45,11 +45,11 @@ def test_a_model_of_another_grid_is_refused_only_where_the_site_states_its_grid(
         check(api.Site(grid=taller))
 
 
-def map_chances(model, bag):
+def map_probabilities(model, bag):
     """What the site's supports alone say of each frame of the first drive."""
     drive = read_drives(bag)[0]
     extractor = model.extractor(drive.site, model.card.codebook)
-    return extractor(drive.motion, drive.elapsed(0.1), {})["map"][:, 0, 0], drive.best
+    return extractor(drive.motion, {}).mapped.probabilities[:, 0], drive.best
 
 
 def test_a_new_model_gets_the_supports_as_if_it_had_been_adapted_itself(weak_model, good_model, tmp_path):
@@ -80,8 +80,8 @@ def test_supports_join_those_of_a_model_that_knows_the_site_under_another_array_
     )
     carried = with_own_supports(new, own)
 
-    chances, best = map_chances(
+    probabilities, best = map_probabilities(
         carried, write_street_bag(tmp_path / "later", site=SITE, seed=5, **other_lane)
     )
-    assert np.abs(chances.argmax(axis=1) - best).mean() < 1.5
+    assert np.abs(probabilities.argmax(axis=1) - best).mean() < 1.5
     assert len(carried.site_maps[0]) == len(new.site_maps[0]) + len(own.site_maps[0])

@@ -37,8 +37,10 @@ def create_nodes(executable: str) -> "Sequence[BaseNode]":
         return [MarkerNode()]
     if executable in ("pipeline", "fusion_node", "tracker_node"):
         from beam_tracking_ros.nodes.fusion.node import FusionNode
+        from beam_tracking_ros.nodes.ros.messages import compile_codecs
         from beam_tracking_ros.nodes.tracker.node import TrackerNode
 
+        compile_codecs()
         if executable == "pipeline":
             tracker = TrackerNode(listen=False)
             return [FusionNode(tracker), tracker]

@@ -8,9 +8,9 @@ import numpy as np
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.recordings import topics
-from beam_tracking_ros.recordings.codecs import point_cloud_bytes
+from beam_tracking_ros.recordings.codecs import decode, encode, point_cloud_bytes
 from beam_tracking_ros.recordings.codecs.cdr import build, deserialize, serialize, stamp_of
-from beam_tracking_ros.sensing.readings import SECOND
+from beam_tracking_ros.sensing.readings import SECOND, Cloud, Fix, Report
 from beam_tracking_ros.tracking.forecast import Forecast
 
 BEAM = "beam"
@@ -34,6 +34,13 @@ FORECAST_POINT = np.dtype(
 _LITTLE_ENDIAN = b"\0\1\0\0"  # how a CDR message begins
 _LARGE = (topics.LIDAR, topics.CAMERA, topics.RADAR_CUBE, topics.VOXELS, topics.COORDINATES)
 SHORTEST_QUEUE = 8
+
+
+def compile_codecs() -> None:
+    """rosbags compiles a type's codec at its first use, which would cost a drive its first slots."""
+    cloud = Cloud(1, "", np.zeros((1, 3), np.float32))  # a forecast has this type too
+    for reading in (Report(1, np.zeros(2, np.float32)), Fix(1, 0.0, 0.0, 0.0), cloud):
+        decode(*encode(reading))
 
 
 def queue_depth(topic: str) -> int:
