@@ -48,7 +48,7 @@ def test_a_worse_candidate_is_not_published(folder_store, key, bags, good_model,
             for number in numbers:
                 forecasts = (each for each, _ in api.forecasts(bag, model, "none", drives=[number]))
                 for readings, forecast in zip(street_drive(number, seed=seed), forecasts, strict=True):
-                    losses.append(readings[-1].powers.max() - readings[-1].powers[forecast.beams[0, 0]])
+                    losses.append(readings[-1].powers.max() - readings[-1].powers[forecast.beam])
         assert street[side] == pytest.approx(np.mean(losses), abs=1e-3)
 
 
