@@ -1,6 +1,7 @@
 """`api.LiveLink` on the test rig, whose physics `general` never trained on."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -184,3 +185,11 @@ def test_a_simulated_model_takes_no_unnamed_site_for_its_own(scene):
     link = api.LiveLink(site=site, model="canyon")
     link.decide(0.0)
     assert link.status(0.0).mismatch
+
+
+def test_the_manuals_example_runs_as_written(capsys):
+    page = (Path(__file__).parents[2] / "docs/live-link.md").read_text()
+    exec(page.split("```python")[1].split("```")[0], {})
+    beam, *_, state, power = capsys.readouterr().out.split()
+    assert abs(int(beam) - (20 + 8 * 2.95)) <= 1
+    assert state == "tracking" and abs(int(power) + 50) <= 2
