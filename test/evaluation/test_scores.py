@@ -132,10 +132,20 @@ def test_the_command_writes_json_a_plot_and_a_page_in_which_names_stay_text(
     model = shutil.copy(street_model, tmp_path / "<b>$x^$[red].beam")
     outputs = ["--json", tmp_path / "r.json", "--report", tmp_path / "r.html", "--plot", tmp_path / "r.png"]
     result = beamtrack(
-        "evaluate", street_bag, "--model", model, "--model", "none", "--feedback", "adaptive", *outputs
+        "evaluate",
+        street_bag,
+        "--model",
+        model,
+        "--model",
+        "none",
+        "--feedback",
+        "adaptive",
+        "--drives",
+        "0,1",
+        *outputs,
     )
     assert result.returncode == 0, result.stderr
-    assert "Left out 9 of 12 drives" in result.stderr
+    assert "Left out 1 of 2 drives" in result.stderr
     assert "[red].beam" in result.stdout
     assert "their own noise counts as truth" in result.stdout
     results = json.loads((tmp_path / "r.json").read_text())
@@ -196,6 +206,17 @@ def test_a_model_scores_the_same_beside_another_as_alone(tmp_path, street_model)
     alone = api.evaluate(bag, street_model, "none").scores()
     beside = api.evaluate(iter([bag]), ("none", street_model), "none").scores(str(street_model))
     assert beside == alone and alone["horizons"][0]["loss_db"] < 1
+
+
+def test_an_untrained_model_keeps_its_own_horizons_beside_a_trained_one(tmp_path, street_model):
+    def twice_as_fast(number, frame, reading):
+        return replace(reading, stamp=reading.stamp - frame * SECOND // 20)
+
+    bag = write_street_bag(tmp_path / "bag", 1, change=twice_as_fast, seed=7)
+    beside = api.evaluate(bag, ["none", street_model], radio="ideal")
+    assert beside.scores() == api.evaluate(bag, "none", radio="ideal").scores()
+    slots = [each["horizons"][4]["frames"] for each in beside.results["models"].values()]
+    assert slots[0] == 29 - 4 and slots[1] in (29 - 8, 29 - 7)
 
 
 def test_bags_of_different_radios_are_not_scored_together(tmp_path, street_bag):
