@@ -42,7 +42,7 @@ class Monitor:
             stamp  # when there last was a report, a signal, a level
         )
         self._clear_level = -math.inf  # dB
-        self._blocked = self._lost = False
+        self._blocked = self._lost = self._collapsed = False
 
     def note_report(self, stamp: int) -> None:
         self._answered = stamp
@@ -59,15 +59,15 @@ class Monitor:
             self._signal = stamp
         if math.isnan(level):
             return
-        self._blocked = level < self._clear_level - settings.BLOCKED_DROP * (0.6 if self._blocked else 1)
-        # A blockage that lasts becomes the new normal, but ten times more slowly.
-        pull = min((stamp - self._levelled) / SECOND / settings.CLEAR_SECONDS, 1) / (
-            10 if self._blocked else 1
-        )
-        nearer = (
-            self._clear_level + pull * (level - self._clear_level) if self._clear_level > -math.inf else level
-        )
-        self._clear_level, self._levelled = max(nearer, level - settings.BLOCKED_DROP / 2), stamp
+        # A blockage that lasts becomes the new normal, but far more slowly.
+        faded = settings.FADE_RATE * (stamp - self._levelled) / SECOND / (20 if self._blocked else 1)
+        self._clear_level, self._levelled = max(self._clear_level - faded, level), stamp
+        self._blocked = self._clear_level - level > settings.BLOCKED_DROP * (0.6 if self._blocked else 1)
+
+    def collapses(self, level: float) -> bool:
+        """Whether the `level` that one report implies is the first of a run far under the clear one."""
+        before, self._collapsed = self._collapsed, self._clear_level - level > settings.SEARCH_DROP
+        return self._collapsed and not before
 
     def state(self, stamp: int, expects_reports: bool) -> State:
         if expects_reports and stamp - self._answered > settings.SILENCE * SECOND:

@@ -26,7 +26,10 @@ TRUST_WINDOW = 20.0  # reports over which a source's agreement with the measurem
 # The link's state.
 SILENCE = 1.0  # s without a usable report, or without a signal, before the state says so
 BLOCKED_DROP = 4.5  # dB under the clear level at which the link counts as blocked
-CLEAR_SECONDS = 2.0  # time constant of the clear level, so that driving away is no blockage
+FADE_RATE = 6.0  # dB/s by which the level may fall without a blockage, as the vehicle drives away
+SEARCH_DROP = (
+    8.0  # dB of sudden fall that starts a search at once; the network alone waits a few slots too long
+)
 LOST_LOSS = 3.0  # dB of expected loss at which the tracker does not know where the link is
 FLAT_CONTRAST = 1.5  # dB between the best beam and the noise, under which there is no signal
 

@@ -88,6 +88,7 @@ class Tracker:
         beam = self._served.choose(at_use, seconds)
         slot.asked = self._choose_probes(stamp, belief, prospect, wanted)
 
+        slot.least_loss = float(losses[0, 0, slot.asked].min(initial=math.inf))
         self._radio.clock.note_decision(stamp, slot.asked)
         self.monitor.note_slot(int(slot.asked.sum()), float(at_use[beam]))
         self._history.trim()
@@ -182,12 +183,19 @@ class Tracker:
         if heard.any():
             self._opened |= bool(asked.all() or is_label[0] or is_sweep(reported))
             if not slot.learnt:
-                level, depth = belief.estimate.level.item(), belief.estimate.depth.item()
-                self.monitor.note_level(
-                    slot.stamp, *((math.nan, math.inf) if is_label[0] else (level, depth))
-                )
+                self._watch_level(slot, belief, bool(is_label[0]), answers)
             slot.learnt = True
         return belief
+
+    def _watch_level(self, slot: Slot, belief: Belief, is_label: bool, answers: bool) -> None:
+        if is_label:
+            self.monitor.note_level(slot.stamp, math.nan, math.inf)
+            return
+        if answers and slot.readings is not None and self.policy.mode == "adaptive":
+            implied = float(np.nanmax(slot.readings)) + slot.least_loss
+            if self.monitor.collapses(implied):  # every stretch of the codebook is now worth a probe
+                self._regret += self.policy.tolerated_loss / settings.SEARCH_WORTH
+        self.monitor.note_level(slot.stamp, belief.estimate.level.item(), belief.estimate.depth.item())
 
     def _choose_probes(
         self, stamp: int, belief: Belief, prospect: Prospect, wanted: np.ndarray

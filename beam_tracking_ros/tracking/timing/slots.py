@@ -1,5 +1,6 @@
 """The recent slots of one drive, and which report belongs to which. Stamps are ns."""
 
+import math
 from bisect import bisect_left
 from collections import deque
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ class Slot:
     stamp: int
     sensed: Sensed
     asked: np.ndarray  # (beams,) bool
+    least_loss: float = math.inf  # dB expected of the best of them
     reports: list[Report] = field(default_factory=list)
     readings: np.ndarray | None = None  # (beams,) the reports merged; None until one arrives
     belief: Belief | None = None  # once the filter has taken the slot in
