@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 MODE_SHARES = {"none": 0.1, "best": 0.22, "sweep": 0.16, "probe": 0.16, "adaptive": 0.36}
 EXACT_RADIOS = 0.25  # share of the passages that get one, besides those that `random_terms` draws
 STEPS, LEARNING_RATE, MUON_RATE = 240, 2e-3, 8e-3
-FRAMES_A_STEP = 8  # with more steps than its frames allow, a small corpus is only learnt by heart
+FEW_FRAMES, FEW_STEPS = 500, 32  # with more steps than these, so few frames are only learnt by heart
 FEWEST_SLOTS, MOST_SLOTS = 4, 12  # of a gradient step; a short run takes small ones, to be quick
 MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 64, 8, 4096  # links driven at once, and those times their beams
 VALIDATION_STEPS = 5  # gradient steps' worth of slots
@@ -43,8 +43,9 @@ def fine_tune(
 ) -> SiteFilter:
     """Changes `general` and `traits` in place, and calibrates them on the validation drives."""
     network = SiteFilter(general, traits).to(trainer.workers.device)
-    most_steps = max(corpus.fitted_count // FRAMES_A_STEP, 1)
-    steps = min(trainer.settings.steps or STEPS, most_steps)
+    steps = trainer.settings.steps or STEPS
+    if corpus.fitted_count < FEW_FRAMES:
+        steps = min(steps, FEW_STEPS)
     rows = int(np.clip(min(steps // 2, MOST_CELLS // corpus.codebook.size), FEWEST_ROWS, MOST_ROWS))
     slots = int(np.clip(steps // 8, FEWEST_SLOTS, MOST_SLOTS))
     shares = np.array([MODE_SHARES[mode] for mode in MODES])
@@ -87,7 +88,7 @@ def fine_tune(
     # A few validation drives give a noisy score, which must not throw away the annealed weights.
     tolerance = float(0.1 / np.sqrt(len(corpus.drives) - corpus.fitted_drives))
     stage = Stage("tracker", network, batches, loss, validate, steps, LEARNING_RATE, tolerance=tolerance)
-    stage.rounds, stage.most_steps = 3, most_steps
+    stage.rounds, stage.most_steps = 3, steps
     caution = math.sqrt(rows * slots / (MOST_ROWS * MOST_SLOTS))  # a small batch gives a noisy gradient
     stage.optimisers = lambda _: filter_optimisers(network, caution * LEARNING_RATE, caution * MUON_RATE)
     first_weights, before = copy.deepcopy(network.state_dict()), validation_run()
