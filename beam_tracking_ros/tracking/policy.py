@@ -52,5 +52,5 @@ def allowed_feedback(policy: Policy, reported: np.ndarray) -> tuple[np.ndarray, 
         labels = np.where(np.arange(reported.shape[1]) == best[:, None], np.float32(0), np.float32("nan"))
         return labels, best >= 0
     if mode == "sweep":
-        return reported, (reported == reported).sum(axis=1) == 1
+        return reported, np.isfinite(reported).sum(axis=1) == 1
     return reported, np.zeros(len(reported), bool)

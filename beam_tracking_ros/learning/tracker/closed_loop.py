@@ -5,7 +5,7 @@ on the road; gradients reach back to the start of the batch.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -51,17 +51,17 @@ class Passage(NamedTuple):
 class Terms(NamedTuple):
     """How a link is run: its feedback and its radio. In a batch, each field is (n, 1)."""
 
-    mode: int  # in MODES
-    count: int  # of probe:K
-    price: float
-    delay: int  # slots from a report to the first decision that has it; 0 without feedback
-    noise: float
-    step: float
-    top: int
-    floor: float  # dB under the drive's median level
-    holes: float  # share of the readings that are lost
-    silence: float  # share of the reports
-    remembers: bool
+    mode: Any  # in MODES
+    probes: Any  # K of probe:K
+    price: Any  # dB that an adaptive probe must save
+    delay: Any  # slots from a report to the first decision that has it; 0 without feedback
+    noise: Any  # this and the next two are `Radio`'s
+    step: Any
+    top: Any
+    floor: Any  # dB under the drive's median level
+    holes: Any  # share of the readings that are lost
+    silence: Any  # share of the reports
+    remembers: Any
 
 
 def random_terms(random: np.random.Generator, rig: Rig, shares: Sequence[float]) -> Terms:
@@ -75,7 +75,7 @@ def random_terms(random: np.random.Generator, rig: Rig, shares: Sequence[float])
 
     return Terms(
         mode=mode,
-        count=int(random.choice([1, 2, 2, 3, 3, 3, 5])),
+        probes=int(random.choice([1, 2, 2, 3, 3, 3, 5])),
         price=float(np.exp(random.uniform(np.log(0.025), np.log(0.15)))),
         delay=delay * (MODES[mode] != "none"),
         noise=sometimes(1, random.choice([0.5, 1.0, random.uniform(0.1, 1.2), random.uniform(0, 2)])),
@@ -155,16 +155,21 @@ class ClosedLoop:
             measures = (terms.mode >= MODES.index("sweep")) & (self._belief.estimate.started > 0)
             noise = np.sqrt(terms.noise**2 + terms.step**2 / 12 + self._jitter**2)
             noted.append(
-                (
-                    data["powers"][rows[:, None], targets], same_drive & data["scored"][rows[:, None], targets],
-                    np.where(measures, noise, np.nan), self._filter.wraps.copy(), self._served, probes.sum(axis=1),
-                )
-            )  # fmt: skip
-        made = (
+                {
+                    "powers": data["powers"][rows[:, None], targets],
+                    "scored": same_drive & data["scored"][rows[:, None], targets],
+                    "noise": np.where(measures, noise, np.nan),
+                    "wraps": self._filter.wraps.copy(),
+                    "served": self._served,
+                    "probes": probes.sum(axis=1),
+                }
+            )
+        state, belief, logits, losses = (
             torch.stack([each[name] for each in self._made])
             for name in ("next_state", "belief", "logits", "losses")
         )
-        return Outcome(*made, *(np.stack(part) for part in zip(*noted, strict=True)))
+        truth = {name: np.stack([each[name] for each in noted]) for name in noted[0]}
+        return Outcome(state, belief, logits, losses, **truth)
 
     def _hear(self, terms: Terms, data: Arrays, slot: int) -> None:
         random, powers = self._random, data["powers"][:, slot]
@@ -187,14 +192,14 @@ class ClosedLoop:
         _, _, prospect = self._filter.outlook(self._belief, leads, sensed)
         self._served = choose_beam(prospect.losses, self._served)
         estimate, adaptive = self._belief.estimate, terms.mode == MODES.index("adaptive")
-        count = np.where(terms.mode == MODES.index("probe"), terms.count, 1).astype(int)
+        count = np.where(terms.mode == MODES.index("probe"), terms.probes, 1).astype(int)
         allowance = Allowance(
             count,
             np.where(adaptive, prospect.losses.shape[1], count),
             np.where(adaptive, terms.price, np.inf),
             (terms.delay <= 1) & (estimate.stepped == 0),
         )
-        pending = self._asked[:, 1:].any(axis=1)
+        pending = np.logical_or.reduce(self._asked[:, 1:], axis=1)
         probes = choose_probes(prospect, self._served, allowance, pending, self._regret)
         return probes | ((estimate.started == 0) & ~pending.all(axis=1, keepdims=True))
 
@@ -206,7 +211,7 @@ class ClosedLoop:
             rig, new_site = self._rigs[row].pop(0)
             agreement[row] = rig.agreement
             if new_site:
-                self._terms[row] = self._draw_terms(rig)
+                self._terms[row] = np.array(self._draw_terms(rig))
                 self._filter.wraps[row], self._filter.beams_a_radian[row] = rig.wraps, rig.beams_a_radian
                 self._period[row], self._jitter[row] = rig.period, rig.jitter
                 if rig.memory is not None:

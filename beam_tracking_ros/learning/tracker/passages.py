@@ -55,7 +55,7 @@ class SitePassages:
             return varied and random.random() < share
 
         corpus, length = self._corpus, int(self._corpus.lengths[drive])
-        start = int(random.integers(0.7 * length + 1)) if sometimes(JOINED_LATE) else 0
+        start = int(random.uniform(0, 0.7 * length)) if sometimes(JOINED_LATE) else 0
         if length > LONGEST:
             start = int(np.clip(random.integers(-LONGEST // 2, length), 0, length - LONGEST // 3))
         speed = np.exp(random.uniform(*np.log(SPEEDS))) if sometimes(RETIMED) else 1.0
