@@ -48,7 +48,7 @@ class LiveLink:
         self._link = Link(model, settings.policy, SiteMemories.read(self._file) if self._file else None)
         self._link.site = self._fusion.site
         codebook = model.codebook_at(self._fusion.site)
-        self._size = codebook and codebook.size
+        self._size = codebook.size if codebook else None
         self._frame: Frame | None = None  # the newest, until the link has seen it
 
     def report(self, t: float, powers: Mapping[int, float] | ArrayLike) -> None:
@@ -130,7 +130,7 @@ class LiveLink:
         return Decision(forecast.beam, probes, forecast.state.value, forecast.power, forecast)
 
     def status(self, t: float) -> LinkStatus:
-        """The state at `t`, with the report's age, the radio's clock offset and the counts of unused reports."""
+        """The state at `t`, with the report's age, the radio's clock offset and the unused reports."""
         return self._link.status(_stamp(t))
 
     def save(self) -> None:

@@ -112,7 +112,9 @@ class Trainer:
                     network.zero_grad()
                     loss.backward()
                     norm = nn.utils.clip_grad_norm_(trainable, 1.0, foreach=True)
-                    for optimiser in optimisers if norm.isfinite() else ():  # one freak batch must not end a run
+                    for optimiser in (
+                        optimisers if norm.isfinite() else ()
+                    ):  # one freak batch must not end a run
                         optimiser.step()
                     bar.advance(task)
                 network.eval()

@@ -29,7 +29,7 @@ from beam_tracking_ros.learning.tracker.fine_tuning import fine_tune
 from beam_tracking_ros.learning.tracker.passages import SitePassages
 from beam_tracking_ros.learning.workers import Workers, joined_workers
 from beam_tracking_ros.networks.layers import Networks
-from beam_tracking_ros.networks.tracker.filter import FilterNetwork
+from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
 from beam_tracking_ros.networks.tracker.site_filter import BeamTraits
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.model.card import FORMAT_VERSION, Calibration, ModelCard

@@ -18,7 +18,7 @@ def measured(
     top: Any,
     floor: Any,
 ) -> np.ndarray:
-    """Readings (..., beams) in dB, NaN where none is reported. The settings are `Radio`'s, or arrays of them."""
+    """Readings (..., beams) in dB, NaN where none is reported. The settings are `Radio`'s, by row."""
     readings = powers + noise * random.standard_normal(powers.shape, np.float32)
     readings = np.where(asked & (readings >= floor), readings, np.nan)
     if np.any(top):

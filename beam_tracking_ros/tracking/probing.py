@@ -113,7 +113,8 @@ def _worth_nearby(
         variances = np.einsum("nck,nck->nc", roots[:, :-1], roots[:, :-1]) + noise
         gains = a_variance * np.square(roots[:, :-1] @ roots[:, -1, :, None])[..., 0] / variances
         gains += (np.maximum(least - table - margin, 0) @ chances[:, :, None])[..., 0]
-        if not picked:  # the served beam goes first where the strongest probe is served, or a lone probe only checks the level
+        # The served beam goes first where the strongest probe is served, or where only the level is checked.
+        if not picked:
             gains[:, 0] += 1e3 * (allowance.instant[:, 0] | (gains.max(axis=1) < allowance.price[:, 0]))
         best = (gains * free - ~free).argmax(axis=1)
         ceiling = np.minimum(gains[rows, best] * free[rows, best], ceiling) * 0.999

@@ -7,7 +7,7 @@ from beam_tracking_ros.tracking.probing import choose_beam
 
 
 class ServedBeam:
-    """A link that moves must switch sooner or later anyway. One that stands still first lets the gain prove itself."""
+    """A moving link must switch soon anyway. One that stands still first lets the gain prove itself."""
 
     def __init__(self) -> None:
         self.beam = -1

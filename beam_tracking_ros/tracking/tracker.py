@@ -101,15 +101,10 @@ class Tracker:
         belief, since = self._belief_at(stamp, sensed)
         estimate, slot = belief.estimate, self._history.nearest(stamp)
         exact = not estimate.stepped.item() and estimate.noise.item() < settings.EXACT_NOISE
-        if (
-            exact
-            and not self.policy.lead_time
-            and slot
-            and slot.readings is not None
-            and np.isfinite(slot.readings).any()
-        ):
-            beam = self._served.beam = int(np.nanargmax(slot.readings))
-            return beam, float(slot.readings[beam])
+        readings = slot.readings if slot and exact and not self.policy.lead_time else None
+        if readings is not None and np.isfinite(readings).any():
+            beam = self._served.beam = int(np.nanargmax(readings))
+            return beam, float(readings[beam])
         lead = (max(stamp - since, 0) + self.policy.lead_time * SECOND) / self._radio.period
         losses = self.filter.outlook(belief, np.array([[lead]], np.float32), sensed)[1][0, 0]
         beam = self._served.choose(losses, self._radio.slots.period / SECOND)
@@ -154,7 +149,7 @@ class Tracker:
         return None if self._strays else stamp
 
     def _belief_at(self, now: int, sensed: Sensed) -> tuple[Belief, int]:
-        """Take in the slots that have a report or will get none. Gives the belief, and the time that it is for."""
+        """Take in the slots that have a report or will get none. Gives the belief, and its time."""
         period, last = self._radio.period, self._history.newest_taken
         delay = settings.SILENCE * SECOND if self._radio.delay is None else self._radio.delay
         overdue = now - (0 if self.policy.mode == "none" else delay + 2.5 * period)
@@ -172,7 +167,7 @@ class Tracker:
         reported = np.full(len(slot.asked), np.nan, np.float32) if slot.readings is None else slot.readings
         readings, is_label = allowed_feedback(self.policy, reported[None])
         heard = np.isfinite(readings[0])
-        # Beams that were asked for and left out are weak. That holds only if the radio answered this decision.
+        # Beams that were asked for and left out are weak, provided that the radio answered this decision.
         answers = bool(slot.reports) and not is_label[0] and not (heard & ~slot.asked).any()
         elapsed = min(max((slot.measured_at - last.measured_at) / period, 0.01), 30) if begun else 1.0
         timing = Timing(
@@ -228,7 +223,7 @@ class Tracker:
         return probes
 
     def _pending(self, now: int) -> np.ndarray:
-        """(beams,) asked for, and on their way. A radio slower than the slots skips the decisions between its turns."""
+        """(beams,) asked for, and on their way. A slow radio skips the decisions between its turns."""
         radio, pending = self._radio, self._unasked
         delay = settings.SILENCE * SECOND / 2 if radio.delay is None else radio.delay
         for slot in self._history.untaken():

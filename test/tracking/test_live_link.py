@@ -15,6 +15,10 @@ def tracked(scene, radio=TYPICAL, **parameters):
     return rig.drive(api.LiveLink(site=scene.site, **parameters), scene, radio)
 
 
+def first_slots(scene, count):
+    return replace(scene, times=scene.times[:count], powers=scene.powers[:count])
+
+
 @pytest.fixture(scope="module")
 def scene():
     return rig.mixed_drive(1, 20)
@@ -36,7 +40,7 @@ def test_it_loses_less_than_sweeping_every_slot_on_a_fraction_of_the_measurement
 
 
 def test_no_decision_depends_on_a_report_before_its_arrival(scene):
-    short = replace(scene, times=scene.times[:60], powers=scene.powers[:60])
+    short = first_slots(scene, 60)
     powers = short.powers.copy()
     powers[40:] = np.roll(powers[40:], 20, axis=1)
     plain, changed = tracked(short, SLOW), tracked(replace(short, powers=powers), SLOW)
@@ -104,7 +108,7 @@ def test_the_expected_power_is_that_of_the_served_beam(scene, clean):
 
 
 def test_a_sweep_on_its_way_is_not_asked_for_again(scene):
-    probes = tracked(replace(scene, times=scene.times[:6]), rig.Radio(delay=4)).probes
+    probes = tracked(first_slots(scene, 6), rig.Radio(delay=4)).probes
     assert probes[0] == 64
     assert probes[1:].max() < 32
 
@@ -149,7 +153,7 @@ def test_late_and_partial_reports_end_in_the_same_forecast(scene):
 
 def test_a_gap_begins_a_new_drive_with_a_sweep(scene):
     link = api.LiveLink(site=scene.site)
-    rig.drive(link, replace(scene, times=scene.times[:20]))
+    rig.drive(link, first_slots(scene, 20))
     decision = link.decide(scene.times[19] + 2.1)
     assert (len(decision.probes), decision.state) == (64, "searching")
 

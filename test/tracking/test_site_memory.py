@@ -9,7 +9,9 @@ from beam_tracking_ros import api
 
 @pytest.fixture(scope="module")
 def scene():
-    return rig.mixed_drive(3, 15)
+    """Without the array's orientation, so that only the memory can tell a beam from a position."""
+    scene = rig.mixed_drive(3, 15)
+    return replace(scene, site={name: value for name, value in scene.site.items() if name != "array_yaw"})
 
 
 def guess(link, scene, slot):

@@ -147,7 +147,7 @@ class RandomSite:
         foresees: bool,
         lies: float,
     ) -> np.ndarray:
-        """(slots, beams) a sensor's guess. It may see other vehicles too, know of reflections, or be wrong."""
+        """(slots, beams) a sensor's guess. It may see other vehicles, know of reflections, or be wrong."""
         draws, count, beams = self._draws, len(direct), np.arange(self._size, dtype=np.float32)
         misses = lasting * draws.wander(count, 10 / self._period) + (1 - lasting) * draws.wander(count, 2)
         others = [
@@ -165,7 +165,7 @@ class RandomSite:
             centres.append(best + error * misses)
             weights.append(elsewhere * np.exp(1 + 1.5 * draws.wander(count, 4)))
         width = (0.3 + error) * draws.between(0.6, 1.6)
-        prior = sum(
+        prior: np.ndarray = sum(  # type: ignore[assignment]
             (weight[:, None] / (1 + np.square((beams - centre[:, None]) / width) / 4) ** 3).astype(np.float32)
             for centre, weight in zip(centres, weights, strict=True)
         )

@@ -16,7 +16,7 @@ from beam_tracking_ros.learning.tracker.filter_graphs import export_filter
 from beam_tracking_ros.learning.tracker.filter_objective import filter_objective
 from beam_tracking_ros.learning.tracker.optimisers import filter_optimisers
 from beam_tracking_ros.learning.workers import joined_workers
-from beam_tracking_ros.networks.tracker.filter import FilterNetwork
+from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
 from beam_tracking_ros.tracking.model.card import ModelCard
 from beam_tracking_ros.tracking.model.file import ModelFile
 from beam_tracking_ros.tracking.model.model import GENERAL

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from beam_tracking_ros.networks.layers import Tensors
-from beam_tracking_ros.networks.tracker.filter import FilterNetwork
+from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
 from beam_tracking_ros.networks.tracker.site_filter import SiteFilter
 from beam_tracking_ros.radio.measuring import measured
 from beam_tracking_ros.tracking.filter.belief import Belief, BeliefFilter, Sensed

@@ -3,7 +3,7 @@
 import numpy as np
 
 from beam_tracking_ros.learning.export import as_network, export_graph
-from beam_tracking_ros.networks.tracker.filter import FilterNetwork
+from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
 from beam_tracking_ros.networks.tracker.site_filter import SiteFilter
 from beam_tracking_ros.tracking.filter.belief import BeliefFilter, Sensed
 from beam_tracking_ros.tracking.filter.interface import KNOTS, PRIOR_SOURCES, Timing

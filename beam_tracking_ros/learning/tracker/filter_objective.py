@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
 from beam_tracking_ros.learning.tracker.closed_loop import Outcome
-from beam_tracking_ros.networks.tracker.beam_axis import BeamAxis
+from beam_tracking_ros.networks.tracker.filter.beam_axis import BeamAxis
 from beam_tracking_ros.tracking.filter.interface import Estimate, lobe_loss
 
 SOFTNESS = 0.04  # dB; beams this close to the best share its label

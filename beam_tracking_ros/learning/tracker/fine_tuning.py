@@ -24,7 +24,7 @@ from beam_tracking_ros.learning.tracker.closed_loop import (
 from beam_tracking_ros.learning.tracker.filter_objective import filter_objective
 from beam_tracking_ros.learning.tracker.optimisers import filter_optimisers
 from beam_tracking_ros.learning.tracker.passages import SitePassages
-from beam_tracking_ros.networks.tracker.filter import FilterNetwork
+from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
 from beam_tracking_ros.networks.tracker.site_filter import BeamTraits, SiteFilter
 
 logger = logging.getLogger(__name__)

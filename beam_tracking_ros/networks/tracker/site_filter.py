@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from beam_tracking_ros.networks.layers import Tensors
-from beam_tracking_ros.networks.tracker.filter import TRAIL, FilterNetwork
+from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
+from beam_tracking_ros.networks.tracker.filter.state import TRAIL
 from beam_tracking_ros.tracking.filter.interface import KNOTS, PER_BEAM, Habits
 
 GAIN = 8.0  # these start from nothing, so they must learn faster than the general filter's weights

@@ -53,7 +53,9 @@ class Timing(NamedTuple):
 def lobe_loss(offsets: Any, width: Any, depth: Any, maths: Any = np) -> Any:
     """dB lost by a beam that points `offsets` beams beside the link; `maths` is numpy or torch.
 
-    The lobe is a Gaussian above a floor:  -10 log10(f + (1 - f) exp(-(offset / width)²)),  f = 10^(-depth / 10).
+    The lobe is a Gaussian above a floor f = 10^(-depth / 10):
+
+        -10 log10(f + (1 - f) exp(-(offset / width)²))
     """
     floor = maths.exp(-0.2302585 * depth)
     return -4.342945 * maths.log(floor + (1 - floor) * maths.exp(-((offsets / width) ** 2).clip(0, 30)))

@@ -69,7 +69,7 @@ class SiteMemories:
 
     @classmethod
     def read(cls, path: Path) -> "SiteMemories":
-        """Empty if there is no such file yet. Any other kind of file is refused, so that it is never replaced."""
+        """Empty if there is no such file yet. Any other kind of file is refused, and so never replaced."""
         memories = cls()
         if not path.exists():
             return memories

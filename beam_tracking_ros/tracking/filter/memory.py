@@ -53,7 +53,7 @@ class SiteMemory:
         return own["lobe"][:, 0, None] + own["gain"][:, 0, :, None] + own["quirk"][:, 0]
 
     def habits(self, course: Course, beams_a_radian: np.ndarray, period: np.ndarray) -> np.ndarray:
-        """(n, KNOTS, fields of `Habits`). `beams_a_radian` (n, KNOTS) is 0 if unknown; `period` is (n, 1) s."""
+        """(n, KNOTS, fields of `Habits`). `beams_a_radian` (n, KNOTS) is 0 if unknown. `period`: s."""
         sums, travel, level = (self.arrays[name] for name in ("regression", "travel", "level"))
         features, tenths = _motion_features(course)[:, None, :, None], 10 * period
         # By symmetry, x (X + ridge)⁻¹ serves both the prediction and its leverage.
@@ -77,7 +77,7 @@ class SiteMemory:
         return np.stack(habits, axis=2, dtype=np.float32)
 
     def prior(self, course: Course) -> np.ndarray:
-        """(n, beams) where the link was at this bearing before. It adds up to less than 1 while that is rare."""
+        """(n, beams) where the link was at this bearing before. With little to go by, it is faint."""
         cells, apart = _bearing_cells(course)
         weights = np.exp(-1.2 * apart) * course.known[:, None]
         beliefs = (weights[:, None] @ self.arrays["places"][self._rows, cells])[:, 0]
@@ -91,7 +91,7 @@ class SiteMemory:
         course: Course,
         seconds: np.ndarray,
     ) -> None:
-        """Take in one report, which came `seconds` (n, 1) after the last. `outputs` are the update network's."""
+        """Take in the update network's `outputs` for a report that came `seconds` (n, 1) after the last."""
         heard = outputs["heard"]
         tenths = np.maximum(10 * seconds, 1e-3)
         weight = np.minimum(tenths, 1) * np.square(after.certainty) * heard
@@ -132,7 +132,7 @@ class SiteMemory:
         self.arrays["places"][self._rows, cells] = held / excess
 
     def _learn_motion(self, near: np.ndarray, speed: np.ndarray, rate: np.ndarray, course: Course) -> None:
-        """`speed` (n, 1) is what was just seen, in beams a tenth of a second. Standing still erases nothing."""
+        """`speed` (n, 1) was just seen, in beams a tenth of a second. Standing still erases nothing."""
         features = _motion_features(course)
         products = features[:, :, None] * np.concatenate([features, speed], axis=1)[:, None]
         informative = np.minimum(np.square(features).sum(axis=1), 1)[:, None, None, None]
@@ -151,13 +151,13 @@ def _accumulate(sums: np.ndarray, terms: np.ndarray, fading: np.ndarray) -> None
 
 
 def _motion_features(course: Course) -> np.ndarray:
-    """(n, 4), each about 1 for a car in a street. Speed beside velocity lets two lanes have their own rates."""
+    """(n, 4), each about 1 for a car in a street. The speed lets two lanes have their own rates."""
     vx, vy = course.velocity.real / 5, course.velocity.imag / 5
     return np.stack([4 * course.turn, vx, vy, np.hypot(vx, vy)], axis=1).astype(np.float32)
 
 
 def _bearing_cells(course: Course) -> tuple[np.ndarray, np.ndarray]:
-    """(n, nearby) rows of "places", and their degrees from the bearing. GNSS lags, so direction counts too."""
+    """(n, nearby) rows of "places", and their degrees from the bearing. GNSS lags, so direction counts."""
     degrees = np.degrees(course.bearing)[:, None]
     nearby = np.rint(degrees).astype(int) + _NEARBY
     return nearby % BEARINGS + BEARINGS * (course.turn < 0)[:, None], np.abs(nearby - degrees)

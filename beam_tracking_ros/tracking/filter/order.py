@@ -12,7 +12,7 @@ def rank_order(codebook: Codebook) -> np.ndarray:
 
 
 def filter_order(codebook: Codebook) -> np.ndarray:
-    """As `rank_order`; but beam pairs come one receive beam after another, each with all its transmit beams."""
+    """As `rank_order`, but pairs come by receive beam, each with all its transmit beams."""
     return np.lexsort((codebook.ranks, np.arange(codebook.size) % codebook.receive_beams))
 
 

@@ -1,4 +1,4 @@
-"""Pools what the sensors expect. A prior is a probability for each beam; each sensor offers one when it can."""
+"""Pools what the sensors expect. A prior is a probability for each beam, which a sensor may offer."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def priors_of(features: Features, codebook: Codebook) -> np.ndarray:
-    """(frames, horizons, PRIOR_SOURCES, beams in rank order): the direct path, the radio map and the encoder."""
+    """(frames, horizons, PRIOR_SOURCES, beams in rank order): direct path, radio map and encoder."""
     direct, mapped = features.direct[:, :, None], features.mapped.probabilities
     priors = np.zeros((*mapped.shape[:2], PRIOR_SOURCES, codebook.size), np.float32)
     apart = codebook.rank_difference(np.sort(codebook.ranks), direct) / (

@@ -6,6 +6,11 @@ import torch
 from torch import Tensor
 
 
+def total(values: Tensor) -> Tensor:
+    """(rows, 1) the sum over the beams."""
+    return values.sum(1, keepdim=True)
+
+
 class BeamAxis(NamedTuple):
     places: Tensor  # (1, beams): 0, 1, 2 and so on
     size: Tensor  # (1, 1)
@@ -47,6 +52,9 @@ class BeamAxis(NamedTuple):
         below = sums.gather(1, index) - (cells + 1 - ends) * values.gather(1, index) + turns * sums[:, -1:]
         upper, lower = below.reshape(-1, 2, widths.shape[1], values.shape[1]).unbind(1)
         return (upper - lower) / widths[:, :, None]
+
+    def smoothed(self, values: Tensor, width: Tensor) -> Tensor:
+        return self.box_means(values, torch.zeros_like(width), width)[:, 0]
 
     def moved(self, features: Tensor, shift: Tensor) -> Tensor:
         """`features` (rows, beams, channels), moved by the nearest whole number of beams to `shift`."""
