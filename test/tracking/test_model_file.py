@@ -41,8 +41,8 @@ def with_outside_weights(graph):
     [
         ("card.json", lambda text: json.dumps(json.loads(text) | {"format": 99}), "newer format 99"),
         ("card.json", lambda text: text[:50], "damaged"),
-        ("core.onnx", lambda graph: graph[:500], "damaged"),
-        ("core.onnx", with_outside_weights, "refers to other files"),
+        ("update.onnx", lambda graph: graph[:500], "damaged"),
+        ("update.onnx", with_outside_weights, "refers to other files"),
         ("loss_table.npy", pickled, "damaged"),
         ("sites/0/losses.npy", lambda content: content[:-10], "damaged"),
         ("loss_table.npy", lambda _: bytes(410_000_000), "over the limit"),
