@@ -115,7 +115,7 @@ def _worth_nearby(
         gains += (np.maximum(least - table - margin, 0) @ chances[:, :, None])[..., 0]
         # The served beam goes first where the strongest probe is served, or where only the level is checked.
         if not picked:
-            gains[:, 0] += 1e3 * (allowance.instant[:, 0] | (gains.max(axis=1) < allowance.price[:, 0]))
+            gains[:, 0] += 1e3 * (allowance.instant[:, 0] | (gains.max(axis=1) < settings.SWITCH_COST))
         best = (gains * free - ~free).argmax(axis=1)
         ceiling = np.minimum(gains[rows, best] * free[rows, best], ceiling) * 0.999
         chosen = candidates[rows, best]

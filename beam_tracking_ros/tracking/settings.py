@@ -4,9 +4,9 @@ None is set for one site. They were chosen on random links and on validation dri
 """
 
 # Choosing the beam and the probes.
-SWITCH_COST = 0.1  # dB that another beam must be expected to gain, so that noise causes no switch
+SWITCH_COST = 0.04  # dB that another beam must be expected to gain, so that noise causes no switch
 STANDING_PATIENCE = 0.15  # dB times s that a link which stands still forgoes before it switches
-TEACHING_WORTH = 1.0  # slots for which what a probe teaches of the direction stays useful
+TEACHING_WORTH = 1.8  # slots for which what a probe teaches of the direction stays useful
 SEARCH_WORTH = 1.0  # what a look for a better path is worth, against the loss that not looking has cost
 SEARCH_WINDOW = 30.0  # slots for which that cost counts
 LOBE_SPREAD = 0.25  # share of its depth by which a real lobe may differ from the plain one

@@ -26,7 +26,7 @@ class RandomArray:
         self.lobe = 1.0 if draws.chance(0.5 if dft else 0.06) else draws.scale(1.3, max(size / 5.5, 2.5))
         if size >= 32 and not dft and draws.chance(0.45):
             self.lobe = size / draws.between(7, 16)
-        elements = int(np.clip(round(2 / (self.lobe * spacing)), 3, 256))
+        elements = int(np.clip(round(2 / (self.lobe * spacing)), 2, 256))
         index = np.arange(elements) - (elements - 1) / 2
         flawed = draws.between(0, 1) if draws.chance(0.75) else 0.0
         pointing = sines + spacing * flawed * (0.1 * self.lobe) * draws.between(0, 1) * draws.normal(size)
@@ -73,11 +73,12 @@ class RandomReceiver:
         self._floor = 10 ** (draws.between(0, 0.012) * draws.normal(size))
         self.jitter = draws.scale(0.03, 0.4) if draws.chance(0.65) else 0.0  # dB, on the signal
         self._hiss = draws.scale(0.01, 0.15) if self.jitter else 0.0
+        self._gains = 10 ** (draws.between(0.08, 0.55) * draws.chance(0.65) * draws.normal(size) / 10)
         self._offset = draws.between(-80, 20)
 
     def powers(self, received: np.ndarray) -> np.ndarray:
         """(slots, beams) dB, from linear powers in which 1 is the usual peak."""
-        signal = 10 ** (self.peak / 10) * received**self._exponent
+        signal = 10 ** (self.peak / 10) * received**self._exponent * self._gains
         if self.jitter:
             signal = signal * np.exp(0.23 * self.jitter * self._draws.normal(*signal.shape))
             signal = signal + 0.23 * self._hiss * self._draws.normal(*signal.shape)

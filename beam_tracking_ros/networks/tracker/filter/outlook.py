@@ -9,6 +9,7 @@ from beam_tracking_ros.networks.tracker.filter.evidence import mark_features, pr
 from beam_tracking_ros.networks.tracker.filter.lobes import Lobe
 from beam_tracking_ros.networks.tracker.filter.prediction import Prediction
 from beam_tracking_ros.networks.tracker.filter.state import HIDDEN, MARKS, FilterState
+from beam_tracking_ros.tracking.filter.interface import OFFSET_BINS
 
 HEAD = 16  # channels of each beam
 
@@ -18,7 +19,7 @@ class Outlook(nn.Module):
         super().__init__()
         self.prediction = prediction
         self.steering = nn.Linear(HIDDEN + 4, 32)
-        self.modulation = nn.Linear(32, 2 * HEAD + 3)
+        self.modulation = nn.Linear(32, 2 * HEAD + 5)
         self.entry = nn.Linear(9 + MARKS, HEAD)
         self.middle = nn.Linear(HEAD, HEAD)
         self.exit = nn.Linear(HEAD, 2)
@@ -49,6 +50,9 @@ class Outlook(nn.Module):
             priors = axis.moved(each_lead(prior_features(inputs, axis)), further)
             held, fresh = state.marks.unbind(2)
             marks = each_lead(torch.stack(mark_features(held, fresh, own.level), 2))
+            # Among neighbours that all cover the link, the one with the most gain of its own tends to win.
+            gains = inputs["quirks"][:, :, OFFSET_BINS // 2 - 1 : OFFSET_BINS // 2 + 2].mean(2)
+            gains = each_lead(gains - sum(gains.roll(apart, 1) for apart in (-2, -1, 0, 1, 2)) / 5)
             reach = 1 + 1.5 * width
             within_lobe = (axis.smoothed(belief, reach) * reach).clamp(min=0)
         log_belief, log_loss = belief.log(), (lobe.plain + 0.3).log()
@@ -63,11 +67,11 @@ class Outlook(nn.Module):
         ]
         scalars = [(lead + 0.3).log(), (lead - each_lead(leads[:, :1]) + 1).log(), width.log(), depth / 10]
         steering = self.modulation(self.steering(torch.cat([hidden, *scalars], 1)).relu())
-        scale, bias, sharpen, follow, lift = steering.split([HEAD, HEAD, 1, 1, 1], 1)
+        scale, bias, sharpen, follow, lift, favour, spare = steering.split([HEAD, HEAD, 1, 1, 1, 1, 1], 1)
         channels = self.entry(torch.cat([torch.stack(features, 2), priors, marks], 2))
         channels = torch.addcmul(bias[:, None], channels, 1 + scale[:, None]).relu()
         likelier, costlier = self.exit(channels + self.middle(channels).relu()).unbind(2)
-        logits = 2 * sharpen.sigmoid() * log_belief + 3 * likelier
-        losses = ((follow + 1).sigmoid() * log_loss + lift + 2 * costlier).clamp(-5, 4).exp()
+        logits = 2 * sharpen.sigmoid() * log_belief + 3 * likelier + 8 * favour.sigmoid() * gains
+        losses = ((follow + 1).sigmoid() * log_loss + lift + 2 * costlier - 2 * spare.sigmoid() * gains).clamp(-5, 4).exp()
         shape = (-1, leads.shape[1], belief.shape[1])
         return {"logits": logits.reshape(shape), "losses": losses.reshape(shape)}
