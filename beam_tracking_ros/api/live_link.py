@@ -23,6 +23,8 @@ from beam_tracking_ros.tracking.link import Link
 from beam_tracking_ros.tracking.model.model import load_model
 from beam_tracking_ros.tracking.monitor import LinkStatus
 
+_NODES_ONLY = ("bag", "links", "record", "record_labelled", "store", "collect_supports")
+
 
 class Decision(NamedTuple):
     beam: int  # serve this one
@@ -40,6 +42,8 @@ class LiveLink:
 
     def __init__(self, **parameters: Any) -> None:
         plain = {name: str(value) if isinstance(value, Path) else value for name, value in parameters.items()}
+        if idle := [name for name in _NODES_ONLY if parameters.get(name)]:
+            raise InputError(f"`{idle[0]}` works only in the nodes: see `beamtrack run`")
         settings = parameters_from(plain)
         self._model = model = load_model(settings.model, settings.device)
         self._fusion = Fusion(settings.full_site(), model.card.site)
@@ -78,11 +82,16 @@ class LiveLink:
     def fix(self, t: float, latitude: float, longitude: float, altitude: float | None = None) -> None:
         """The vehicle's position in degrees, and metres above the WGS 84 ellipsoid."""
         place = _array([latitude, longitude, altitude], "a fix", 1, np.float64).tolist()
+        if abs(place[0]) > 90:
+            raise InputError(f"{latitude} is no latitude: give degrees, and the latitude first")
         self._push(readings.Fix(_stamp(t), *place))
 
     def heading(self, t: float, yaw: float) -> None:
         """Where the vehicle's nose points, in radians anticlockwise from east."""
-        self._push(readings.Heading(_stamp(t), _array(yaw, "a heading", 0, np.float64).item()))
+        angle = _array(yaw, "a heading", 0, np.float64).item()
+        if abs(angle) > math.tau + 1e-6:
+            raise InputError(f"the heading {yaw} is over a full turn: give radians")
+        self._push(readings.Heading(_stamp(t), angle))
 
     def cloud(self, t: float, points: ArrayLike, frame: str = "lidar") -> None:
         """A LIDAR scan (n, 3) in metres, in a `frame` that `site.mounts` places."""

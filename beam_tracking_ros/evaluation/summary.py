@@ -40,6 +40,7 @@ LINK_COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
 def headline(results: dict[str, Any]) -> str:
     data = "simulated" if results["simulated"] else "recorded"
     text = f"{results['drives']} {data} drives in {results['episodes']} episodes, "
+    text += f"{next(iter(results['models'].values()))['horizons'][0]['frames']} slots scored, "
     text += f"feedback {results['feedback']}, {results['step']:.3g} s a step"
     if results["drives_left_out"]:
         text += f"; {results['drives_left_out']} drives that a model learnt from are left out"

@@ -1,7 +1,7 @@
 """Codebooks: which beams there are, where they point and which are neighbours."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -34,6 +34,17 @@ class Codebook(Settings):
         None, description="whether the outer beams are neighbours; default: by angle"
     )
     receive_beams: int = Field(1, ge=1, description="DFT beams of the far end, when pairs are tracked")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_typed(cls, values: Any) -> Any:
+        """A list of angles says the rest."""
+        if not isinstance(values, dict):
+            return values
+        if isinstance(span := values.get("span"), int | float) and span > 2 * np.pi:
+            raise ValueError("span is in radians; this looks like degrees")
+        listed = isinstance(values.get("angles"), list | tuple)
+        return {"kind": "listed", "beams": len(values["angles"])} | values if listed else values
 
     @model_validator(mode="after")
     def _check(self) -> "Codebook":

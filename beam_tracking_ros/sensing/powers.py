@@ -9,6 +9,7 @@ from beam_tracking_ros.sensing.site import PowerUnit
 DECIBELS_A_DECADE = {"linear": 10, "amplitude": 20}
 MOST_DECIBELS = 300.0  # no reference level puts a received power above this
 FEWEST_BEAMS = 4  # fewer probes may lie within 1 dB of each other for a long time
+TINY = 1e-2  # no radio is so steady in dB, but watts often are
 SWEEPS_TO_JUDGE = 10  # one flat sweep may be no more than a blocked link
 
 
@@ -34,12 +35,16 @@ class PowerScale:
         """In dB, a radio whose beams always lie between 0 and 1 would have nothing to choose from."""
         if (measured < 0).any():
             self._plausible = SWEEPS_TO_JUDGE
-        elif len(measured) < FEWEST_BEAMS or (measured == np.rint(measured)).all():
-            return  # labels, a few probes and a chip's own steps tell nothing
+        elif (measured == np.rint(measured)).all() or (
+            len(measured) < FEWEST_BEAMS and measured.max() > TINY
+        ):
+            return  # labels, a chip's own steps and a few probes tell nothing
         elif 1 < measured.max() <= MOST_DECIBELS:
             self._plausible, self._implausible = self._plausible + 1, 0
         else:
-            self._implausible += 1
+            # A whole sweep that is peaked, and yet all between 0 and 1, leaves no doubt.
+            is_plain = len(measured) >= 4 * FEWEST_BEAMS and 1 >= measured.max() > 3 * np.median(measured) > 0
+            self._implausible += SWEEPS_TO_JUDGE if is_plain else 1
             if self._implausible >= SWEEPS_TO_JUDGE:
                 raise InputError(
                     f"radio/powers: values from {measured.min():.3g} to {measured.max():.3g} are not dB: "

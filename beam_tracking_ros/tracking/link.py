@@ -43,6 +43,7 @@ class Link:
         self._installation: Installation | None = None
         self._radio: RadioRecord | None = None
         self._tracker: Tracker | None = None
+        self._outlived = False  # the slots are so far apart that each is a drive, and no report can be used
 
     @property
     def array_yaw(self) -> float | None:
@@ -130,6 +131,8 @@ class Link:
 
     def _state(self, stamp: int) -> State:
         assert self._tracker is not None
+        if self._outlived:
+            return State.NO_REPORTS
         return self._tracker.monitor.state(stamp, self.policy.mode != "none")
 
     def _install(self) -> Installation:
@@ -145,7 +148,7 @@ class Link:
         codebook: Codebook | None = self.model.codebook_at(site, size)
         if codebook is None:
             raise InputError(
-                "the number of beams is not known yet: set site.codebook, or publish radio/powers"
+                "the number of beams is not known yet: set site.codebook.beams, or send a report first"
             )
         swapped = before is not None and before.model.name != self.model.name  # not merely adapted anew
         self._installation = Installation(self.model, site, codebook, self.memories, swapped)
@@ -158,6 +161,7 @@ class Link:
         reports = [each for each in self._inbox if len(each.powers) == place.codebook.size]
         self._unused["wrong length"] += len(self._inbox) - len(reports)
         self._inbox.clear()
+        self._outlived = False
         if self.policy.mode == "none":
             self._unused["feedback is none"] += len(reports)
             return []
@@ -170,5 +174,6 @@ class Link:
                 if abs(each.stamp - now) < abs(each.stamp - ended) and newest - each.stamp < DRIVE_GAP / 2
             ]
             self._unused["of an ended drive"] += len(reports) - len(own)
+            self._outlived = bool(reports and not own and self.latest and not self.latest.index)
             reports = [each for each in own if np.isfinite(each.powers).any()]
         return [Report(each.stamp, each.powers[place.order]) for each in reports]

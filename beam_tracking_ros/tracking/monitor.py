@@ -32,17 +32,36 @@ class LinkStatus(NamedTuple):
     )
 
 
+class _RunningMean:
+    """Of readings in dB, over the last third of a second but at least `fewest` of them."""
+
+    def __init__(self, fewest: int) -> None:
+        self.mean = self.variance = self.weight = 0.0
+        self._fewest = fewest
+
+    def add(self, readings: list[float], seconds: float) -> None:
+        if readings:
+            kept = max(self.weight * math.exp(-3 * seconds), min(self.weight, self._fewest - 1))
+            self.weight = kept + len(readings)
+            shift = sum(each - self.mean for each in readings) / self.weight
+            self.mean += shift
+            squares = sum((each - self.mean) ** 2 for each in readings)
+            self.variance = (kept * (self.variance + shift**2) + squares) / self.weight
+
+
 class Monitor:
     """Of one drive. Stamps are ns."""
 
     def __init__(self, stamp: int) -> None:
         self.probes_per_slot = 0.0
         self._slots = 0
-        self._answered = self._signal = self._levelled = (
-            stamp  # when there last was a report, a signal, a level
-        )
+        self._answered = stamp  # when the last usable report arrived
+        self._measured = self._signal = stamp  # when it was measured, and when one last showed a signal
         self._clear_level = -math.inf  # dB
+        self._on_link, self._elsewhere = _RunningMean(3), _RunningMean(12)
         self._blocked = self._lost = self._collapsed = False
+        self._flat = 0  # reports in a row without a signal
+        self.unheard = math.inf  # reports in a row without a reading of the link
 
     def note_report(self, stamp: int) -> None:
         self._answered = stamp
@@ -53,25 +72,44 @@ class Monitor:
             self.probes_per_slot += (probes - self.probes_per_slot) / min(self._slots, settings.TRUST_WINDOW)
         self._slots += 1
 
-    def note_level(self, stamp: int, level: float, contrast: float) -> None:
-        """`contrast` is the dB between the best beam and the noise. A bare label has no level: pass NaN."""
-        if not contrast < settings.FLAT_CONTRAST:
+    def note_label(self, stamp: int) -> None:
+        self._measured, self._signal, self.unheard = stamp, stamp, 0
+
+    def note_readings(self, stamp: int, level: float, on_link: list[float], elsewhere: list[float]) -> None:
+        """One report's dB at the beam that was thought best before it came, and at beams outside that lobe.
+
+        Noise alone has a strongest beam too, but not the same one twice. So there is a signal while the first
+        readings stand out from the second by more than chance allows.
+        """
+        seconds, self._measured = max(stamp - self._measured, 0) / SECOND, stamp
+        self.unheard = 0 if on_link else self.unheard + 1
+        self._on_link.add(on_link, seconds)
+        self._elsewhere.add(elsewhere, seconds)
+        own, others = self._on_link, self._elsewhere
+        chance = math.sqrt(others.variance * (1 / max(own.weight, 1) + 1 / max(others.weight, 1)))
+        if on_link and (not others.weight or own.mean - others.mean > settings.FLAT_CONTRAST + 2 * chance):
             self._signal = stamp
-        if math.isnan(level):
-            return
-        # A blockage that lasts becomes the new normal, but far more slowly.
-        faded = settings.FADE_RATE * (stamp - self._levelled) / SECOND / (20 if self._blocked else 1)
-        self._clear_level, self._levelled = max(self._clear_level - faded, level), stamp
-        self._blocked = self._clear_level - level > settings.BLOCKED_DROP * (0.6 if self._blocked else 1)
+        self._flat = 0 if self._signal == stamp else self._flat + 1
+        if on_link or elsewhere:
+            # A blockage that lasts becomes the new normal, but far more slowly.
+            faded = settings.FADE_RATE * seconds / (20 if self._blocked else 1)
+            self._clear_level = max(self._clear_level - faded, level)
+            self._blocked = self._clear_level - level > settings.BLOCKED_DROP * (0.6 if self._blocked else 1)
 
     def collapses(self, level: float) -> bool:
-        """Whether the `level` that one report implies is the first of a run far under the clear one."""
-        before, self._collapsed = self._collapsed, self._clear_level - level > settings.SEARCH_DROP
+        """Whether the `level` that one report implies is the first of a run far under the clear one.
+
+        An empty report has no level. It may merely be lost, but a second has fallen under the radio's floor.
+        """
+        fallen = self.unheard > 0 if math.isnan(level) else self._clear_level - level > settings.SEARCH_DROP
+        before, self._collapsed = self._collapsed, fallen
         return self._collapsed and not before
 
     def state(self, stamp: int, expects_reports: bool) -> State:
         if expects_reports and stamp - self._answered > settings.SILENCE * SECOND:
             return State.NO_REPORTS
-        if expects_reports and self._answered - self._signal > settings.SILENCE * SECOND:
+        if expects_reports and self._flat > 2 and self._measured - self._signal > settings.SILENCE * SECOND:
             return State.NO_SIGNAL
-        return State.SEARCHING if self._lost else State.BLOCKED if self._blocked else State.TRACKING
+        if self._lost or (expects_reports and self.unheard > 2):  # a report or two may merely be lost
+            return State.SEARCHING
+        return State.BLOCKED if self._blocked else State.TRACKING

@@ -80,6 +80,10 @@ def _worth_nearby(
     probe is worth the expected loss times the share of the direction's variance that it explains.
     """
     probabilities, width = prospect.probabilities, prospect.width
+    # Under a lobe narrower than a beam, one beam stays certain while the link drifts to its edge. Only the
+    # neighbours show that drift in time, so they are given some of its probability.
+    leak = 0.04 * (1.2 - width).clip(0, 0.5) * ~allowance.instant
+    probabilities = probabilities + leak * (np.roll(probabilities, 1, 1) + np.roll(probabilities, -1, 1))
     count, size = probabilities.shape
     rows = np.arange(count)
     column = rows[:, None]

@@ -12,7 +12,7 @@ class ServedBeam:
     def __init__(self) -> None:
         self.beam = -1
         self._forgone = 0.0  # dB times s that staying has cost lately
-        self._speed = 0.0  # beams/s, over about a second
+        self._speed = 0.0  # codebooks a second, over about a second
         self._settled = 0.0  # from 0 to 1, as that mean fills
 
     def note_motion(self, speed: float, seconds: float) -> None:
@@ -25,7 +25,7 @@ class ServedBeam:
         better = int(choose_beam(losses[None], np.array([self.beam]))[0])
         gain = float(losses[self.beam] - losses.min())
         self._forgone = max(self._forgone + (gain - settings.SWITCH_COST) * seconds, 0.0)
-        stillness = self._settled**2 / (1 + self._speed**4)
+        stillness = self._settled**2 / (1 + (64 * self._speed) ** 4)  # half at a beam a second, of 64
         if self.beam < 0 or (better != self.beam and self._forgone >= settings.STANDING_PATIENCE * stillness):
             self.beam, self._forgone = better, 0.0
         return self.beam

@@ -31,7 +31,7 @@ SEARCH_DROP = (
     8.0  # dB of sudden fall that starts a search at once; the network alone waits a few slots too long
 )
 LOST_LOSS = 3.0  # dB of expected loss at which the tracker does not know where the link is
-FLAT_CONTRAST = 1.5  # dB between the best beam and the noise, under which there is no signal
+FLAT_CONTRAST = 0.5  # dB by which the served beam must surely stand out, or there is no signal
 
 # The radio's clock.
 CLOCK_WINDOW = 12.0  # reports over which the votes for an offset are counted

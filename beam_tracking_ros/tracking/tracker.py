@@ -12,7 +12,7 @@ import numpy as np
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.filter.belief import Belief, BeliefFilter, Sensed
-from beam_tracking_ros.tracking.filter.interface import Timing
+from beam_tracking_ros.tracking.filter.interface import Estimate, Timing
 from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.monitor import Monitor
 from beam_tracking_ros.tracking.policy import Policy, allowed_feedback
@@ -57,6 +57,7 @@ class Tracker:
         self.newest_report: int | None = None  # when it was measured
         self._served, self._credit = ServedBeam(), 0.0  # the credit is in probes, saved against the budget
         self._regret = np.zeros((1, filter.memory.size), np.float32)
+        self._weakest = math.inf  # dB, of all readings
         self._opened, self._strays = False, 0
         radio.clock.begin_drive()
 
@@ -84,11 +85,13 @@ class Tracker:
         probabilities, losses, prospect = self.filter.outlook(belief, leads[None].astype(np.float32), sensed)
 
         at_use = losses[0, -1 if self.policy.lead_time else 0]
-        self._served.note_motion(belief.estimate.rate.item() * SECOND / self._radio.period, seconds)
+        self._served.note_motion(
+            belief.estimate.rate.item() / len(at_use) * SECOND / self._radio.period, seconds
+        )
         beam = self._served.choose(at_use, seconds)
         slot.asked = self._choose_probes(stamp, belief, prospect, wanted)
 
-        slot.least_loss = float(losses[0, 0, slot.asked].min(initial=math.inf))
+        slot.expect(losses[0, 0])
         self._radio.clock.note_decision(stamp, slot.asked)
         self.monitor.note_slot(int(slot.asked.sum()), float(at_use[beam]))
         self._history.trim()
@@ -123,9 +126,8 @@ class Tracker:
                 radio.unused["too late"] += 1
                 continue
             slot = history.nearest(stamp)
-            if (
-                slot is None or abs(slot.stamp - stamp) > radio.slots.period / 2
-            ):  # the radio keeps its own timing
+            # The radio keeps its own timing, so a report may fall between two decisions.
+            if slot is None or abs(slot.stamp - stamp) > radio.slots.period / 2:
                 history.add(slot := Slot(stamp, sensed, self._unasked))
             if not slot.reports:
                 radio.reports.note(stamp)
@@ -174,23 +176,35 @@ class Tracker:
             *np.array([elapsed, period / SECOND, is_label[0], self.filter.wraps.item()], "f4")[:, None, None]
         )
         asked = slot.asked if answers else self._unasked
+        self._weakest = float(np.fmin.reduce(readings[0], initial=self._weakest))
+        # A reading or two may be lost. When the link's are left out twice, it has fallen under the radio's floor.
+        if answers and 0 < self.monitor.unheard < math.inf and not heard[slot.best_probe]:
+            readings = np.where(asked & ~heard, np.float32(self._weakest - 3), readings)
         belief = self.filter.update(last.belief, readings, asked[None], timing, slot.sensed, not slot.learnt)
-        if heard.any():
-            self._opened |= bool(asked.all() or is_label[0] or is_sweep(reported))
-            if not slot.learnt:
-                self._watch_level(slot, belief, bool(is_label[0]), answers)
-            slot.learnt = True
+        self._opened |= bool(heard.any() and (asked.all() or is_label[0] or is_sweep(reported)))
+        if is_label[0] and not slot.learnt:
+            self.monitor.note_label(slot.stamp)
+        elif (heard.any() or asked.any()) and not slot.learnt:
+            self._watch(slot, last.belief.estimate, belief.estimate, answers)
+        slot.learnt |= bool(heard.any())
         return belief
 
-    def _watch_level(self, slot: Slot, belief: Belief, is_label: bool, answers: bool) -> None:
-        if is_label:
-            self.monitor.note_level(slot.stamp, math.nan, math.inf)
-            return
-        if answers and slot.readings is not None and self.policy.mode == "adaptive":
-            implied = float(np.nanmax(slot.readings)) + slot.least_loss
-            if self.monitor.collapses(implied):  # every stretch of the codebook is now worth a probe
-                self._regret += self.policy.tolerated_loss / settings.SEARCH_WORTH
-        self.monitor.note_level(slot.stamp, belief.estimate.level.item(), belief.estimate.depth.item())
+    def _watch(self, slot: Slot, before: Estimate, after: Estimate, answers: bool) -> None:
+        """Tell the monitor of a report."""
+        assert slot.readings is not None
+        size, beams = len(slot.readings), np.flatnonzero(np.isfinite(slot.readings))
+        implied = float(np.fmax.reduce(slot.readings)) + slot.least_loss
+        if answers and self.policy.mode == "adaptive" and self.monitor.collapses(implied):
+            self._regret += self.policy.tolerated_loss / settings.SEARCH_WORTH  # every stretch gets a probe
+        apart = np.abs(
+            beams - (before.centre + before.rate if before.started.item() else after.centre).item()
+        )
+        apart = np.minimum(apart, size - apart) if self.filter.wraps.item() else apart
+        lobe = min(2 * after.width.item() + 0.5, max(size / 4, 1))
+        nearest = beams[[apart.argmin()]] if len(beams) and apart.min() <= lobe else beams[:0]
+        elsewhere = beams[(apart > min(lobe, size / 4)) & ~np.isin(beams, nearest)]
+        readings = (slot.readings[each].tolist() for each in (nearest, elsewhere))
+        self.monitor.note_readings(slot.stamp, after.level.item(), *readings)
 
     def _choose_probes(
         self, stamp: int, belief: Belief, prospect: Prospect, wanted: np.ndarray

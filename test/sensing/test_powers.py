@@ -49,7 +49,7 @@ def test_what_cannot_be_decibels_is_refused_unless_they_are_said_to_be(rows):
         np.r_[SWEEPS + 58.1, LINEAR],
         np.rint(LINEAR * 1e7),
         only(np.zeros_like(SWEEPS), 1),
-        only(LINEAR, 3),
+        only((SWEEPS + 58.1) / 19, 3),
     ],
     ids=["small and positive", "then blocked", "whole numbers", "bare labels", "three probes"],
 )

@@ -197,3 +197,30 @@ def test_the_manuals_example_runs_as_written(capsys):
     beam, *_, state, power = capsys.readouterr().out.split()
     assert abs(int(beam) - (20 + 8 * 2.95)) <= 1
     assert state == "tracking" and abs(int(power) + 50) <= 2
+
+
+def states_of(powers_at, beams, slots, period):
+    link, states = api.LiveLink(site={"codebook": {"beams": beams}}), []
+    for slot in range(slots):
+        decision, powers = link.decide(slot * period), powers_at(slot)
+        link.report(slot * period, {beam: powers[beam] for beam in decision.probes})
+        states.append(decision.state)
+    return states
+
+
+@pytest.mark.parametrize("samples", [1, 4])
+def test_thermal_noise_is_no_signal(samples):
+    random = np.random.default_rng(0)
+    states = states_of(lambda _: np.rint(10 * np.log10(random.gamma(samples, size=64)) - 90), 64, 125, 0.04)
+    assert states[50:].count("no_signal") > 0.8 * 75
+
+
+@pytest.mark.parametrize(("beams", "period"), [(2, 0.04), (4, 0.04), (64, 1.2)])
+def test_a_healthy_link_is_searched_for_once_and_then_tracked(beams, period):
+    states = states_of(lambda _: -40.0 - np.minimum(11 * (np.arange(beams) - 1) ** 2, 20), beams, 60, period)
+    assert states[0] == "searching"
+    assert set(states[3:]) == {"tracking"}
+
+
+def test_slots_so_far_apart_that_no_report_can_be_used_say_so():
+    assert states_of(lambda _: -np.arange(64.0), 64, 3, 3.0) == ["searching", "no_reports", "no_reports"]

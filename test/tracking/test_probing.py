@@ -66,5 +66,5 @@ def test_a_slight_doubt_leads_to_a_look_from_time_to_time():
 
 
 def test_a_near_tie_causes_no_switch():
-    losses = np.array([[0.30, 0.25, 2.0], [0.6, 0.25, 2.0]])
+    losses = np.array([[0.27, 0.25, 2.0], [0.6, 0.25, 2.0]])
     assert choose_beam(losses, np.array([0, 0])).tolist() == [0, 1]

@@ -218,7 +218,9 @@ class Model:
         if "update" in self.graphs:
             check_filter(self.graphs["update"], self.graphs["outlook"], codebook.size)
         elif not (self.graphs.keys() & {"core", "relation"} or self.card.preset == UNTRAINED):
-            raise ValueError("it holds no network")
+            raise InputError(
+                f"{self.name} is a site memory or a supports file, not a model: it holds no network"
+            )
         for shape in self.card.views.values():
             check_limit(f"{self.name}: cells of an input", np.prod(shape, dtype=float), MAX_GRID_CELLS)
         blank: Arrays = {view: np.zeros(shape, VIEWS[view].dtype) for view, shape in self.card.views.items()}

@@ -22,11 +22,16 @@ class Slot:
     stamp: int
     sensed: Sensed
     asked: np.ndarray  # (beams,) bool
-    least_loss: float = math.inf  # dB expected of the best of them
+    best_probe: int = 0  # the one of them that is expected to be strongest
+    least_loss: float = math.inf  # and its expected loss in dB
     reports: list[Report] = field(default_factory=list)
     readings: np.ndarray | None = None  # (beams,) the reports merged; None until one arrives
     belief: Belief | None = None  # once the filter has taken the slot in
     learnt: bool = False  # the site memory has seen it, and must not count it twice
+
+    def expect(self, losses: np.ndarray) -> None:
+        of_probes = np.where(self.asked, losses, math.inf)
+        self.best_probe, self.least_loss = int(of_probes.argmin()), float(of_probes.min())
 
     @property
     def measured_at(self) -> int:

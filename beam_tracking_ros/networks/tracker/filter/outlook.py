@@ -72,6 +72,10 @@ class Outlook(nn.Module):
         channels = torch.addcmul(bias[:, None], channels, 1 + scale[:, None]).relu()
         likelier, costlier = self.exit(channels + self.middle(channels).relu()).unbind(2)
         logits = 2 * sharpen.sigmoid() * log_belief + 3 * likelier + 8 * favour.sigmoid() * gains
-        losses = ((follow + 1).sigmoid() * log_loss + lift + 2 * costlier - 2 * spare.sigmoid() * gains).clamp(-5, 4).exp()
+        losses = (
+            ((follow + 1).sigmoid() * log_loss + lift + 2 * costlier - 2 * spare.sigmoid() * gains)
+            .clamp(-5, 4)
+            .exp()
+        )
         shape = (-1, leads.shape[1], belief.shape[1])
         return {"logits": logits.reshape(shape), "losses": losses.reshape(shape)}
