@@ -177,7 +177,7 @@ class Tracker:
         )
         asked = slot.asked if answers else self._unasked
         self._weakest = float(np.fmin.reduce(readings[0], initial=self._weakest))
-        # A reading or two may be lost. When the link's are left out twice, it has fallen under the radio's floor.
+        # A reading may be lost. But a link that is left out twice has fallen under the radio's floor.
         if answers and 0 < self.monitor.unheard < math.inf and not heard[slot.best_probe]:
             readings = np.where(asked & ~heard, np.float32(self._weakest - 3), readings)
         belief = self.filter.update(last.belief, readings, asked[None], timing, slot.sensed, not slot.learnt)
