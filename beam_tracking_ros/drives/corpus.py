@@ -30,9 +30,7 @@ def common_codebook(drives: Sequence[Drive]) -> Codebook:
     labelled = [drive for drive in drives if (drive.best >= 0).any()]
     if not labelled:
         raise InputError(f"{drives[0].bag} has no measured powers to learn from: record with feedback:=sweep")
-    size = labelled[0].powers.shape[1]
-    stated = next((drive.site.codebook for drive in labelled if drive.site.codebook), None)
-    codebook = stated or Codebook(beams=max(size, 2))
+    codebook = next((drive for drive in labelled if drive.site.codebook), labelled[0]).codebook
     for drive in labelled:
         if drive.powers.shape[1] != codebook.size or not (drive.site.codebook or codebook).same_beams(
             codebook

@@ -4,7 +4,7 @@ import numpy as np
 
 from beam_tracking_ros.radio.arrays import direction_sine
 from beam_tracking_ros.radio.channel import beam_powers
-from beam_tracking_ros.simulation.scene import Radio
+from beam_tracking_ros.simulation.scene import RadioSensor
 from beam_tracking_ros.simulation.world.world import Rays
 
 ANTENNA_HEIGHT = 0.3  # m above the roof
@@ -14,7 +14,7 @@ _ROOF_SHADOW = np.radians(10)  # below the horizon, where a roof antenna has fal
 _NO_SIGNAL = 1e-20  # mW; keeps the dB of a null finite
 
 
-def true_powers(radio: Radio, rays: Rays, station_yaw: float, vehicle_yaw: float) -> np.ndarray:
+def true_powers(radio: RadioSensor, rays: Rays, station_yaw: float, vehicle_yaw: float) -> np.ndarray:
     """(beams,) mW, averaged over the band."""
     gains = rays.gains * 10 ** (radio.transmit_power / 20)
     if not radio.isotropic:
@@ -27,7 +27,7 @@ def true_powers(radio: Radio, rays: Rays, station_yaw: float, vehicle_yaw: float
     return beam_powers(radio.codebook, gains, tracked, far).mean(axis=0)
 
 
-def measured_powers(radio: Radio, powers: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def measured_powers(radio: RadioSensor, powers: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The mean of |signal + noise|^2 over a measurement's samples, times a gain error."""
     floor = 10 ** (radio.noise_floor / 10)
     freedom = 2 * radio.averages

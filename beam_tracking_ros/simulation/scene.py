@@ -144,7 +144,7 @@ class Sensor(Settings):
     rate: Rate | None = Field(None, description="Hz; by default one message a step")
 
 
-class Radio(Sensor):
+class RadioSensor(Sensor):
     carrier: float = Field(28e9, ge=1e9, le=100e9, description="Hz")
     bandwidth: float = Field(400e6, ge=0, le=4e9, description="Hz over which power is averaged")
     codebook: Codebook = Codebook(kind="dft", beams=64)
@@ -158,7 +158,7 @@ class Radio(Sensor):
     gain_error: Amount = Field(0.15, le=20, description="dB, the deviation of each measurement")
 
     @model_validator(mode="after")
-    def _check(self) -> "Radio":
+    def _check(self) -> "RadioSensor":
         if self.codebook.kind == "indexed":
             raise ValueError("the codebook needs angles: use kind dft, sector or listed")
         return self
@@ -224,7 +224,7 @@ class Gnss(Sensor):
     lag: Interval = Field((0.0, 0.1), description="s by which a car's fixes are late")
 
 
-class Compass(Sensor):
+class HeadingSensor(Sensor):
     yaw_error: Amount = Field(0.01, description="deviation")
 
 
@@ -239,7 +239,7 @@ class Sensors(Settings):
     camera: Camera | None = None
     radar: Radar | None = None
     gnss: Gnss | None = None
-    heading: Compass | None = None
+    heading: HeadingSensor | None = None
     objects: Objects | None = None
 
 
@@ -259,7 +259,7 @@ class Scene(Settings):
     area: Area
     base_stations: tuple[BaseStation, ...] = Field(min_length=1, max_length=16)
     traffic: TrafficSettings = TrafficSettings()
-    radio: Radio = Radio()
+    radio: RadioSensor = RadioSensor()
     tracing: Tracing = Tracing()
     sensors: Sensors = Sensors()
     noise: bool = True

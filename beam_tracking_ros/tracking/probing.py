@@ -91,8 +91,8 @@ def _worth_nearby(
     flanks = beam[:, None] + np.rint(_FLANKS * np.maximum(width, 1)).astype(int)
     flanks = np.where(prospect.wraps, flanks % size, flanks.clip(0, size - 1))
     candidates = np.concatenate([beam[:, None], likely, flanks], axis=1)
-    chances, table = probabilities[column, likely], prospect.loss_table(candidates, likely)
-    shares = chances / chances.sum(axis=1, keepdims=True)
+    of_likely, table = probabilities[column, likely], prospect.loss_table(candidates, likely)
+    shares = of_likely / of_likely.sum(axis=1, keepdims=True)
     directions = (offsets[column, likely] / (width + 1)).clip(-1.5, 1.5)
     # Square-root form: a row's squared length is a variance. The last row is the direction's.
     deviations = np.concatenate([table, directions[:, None]], axis=1)
@@ -101,7 +101,7 @@ def _worth_nearby(
     unknowns = [np.full_like(means, settings.LEVEL_SPREAD), settings.LOBE_SPREAD * means]
     roots = np.concatenate([(deviations - means) * np.sqrt(shares)[:, None], *unknowns], axis=2)
     roots[:, -1, -2:] = 0
-    at_stake = (chances * table[:, 0]).sum(axis=1, keepdims=True)
+    at_stake = (of_likely * table[:, 0]).sum(axis=1, keepdims=True)
     a_variance = (
         settings.TEACHING_WORTH * at_stake / (np.square(roots[:, -1]).sum(axis=1, keepdims=True) + 1e-6)
     )
@@ -116,7 +116,7 @@ def _worth_nearby(
     for picked in range(min(int(allowance.most.max()), candidates.shape[1])):
         variances = np.einsum("nck,nck->nc", roots[:, :-1], roots[:, :-1]) + noise
         gains = a_variance * np.square(roots[:, :-1] @ roots[:, -1, :, None])[..., 0] / variances
-        gains += (np.maximum(least - table - margin, 0) @ chances[:, :, None])[..., 0]
+        gains += (np.maximum(least - table - margin, 0) @ of_likely[:, :, None])[..., 0]
         # The served beam goes first where the strongest probe is served, or where only the level is checked.
         if not picked:
             gains[:, 0] += 1e3 * (allowance.instant[:, 0] | (gains.max(axis=1) < settings.SWITCH_COST))

@@ -57,7 +57,7 @@ def read_training_drives(
         logger.warning("%s names no base station: the first fix stands in. Set site.base_station", path)
     gridless = any(drive.site.grid is None and drive.sensors & {"lidar", "objects"} for drive in drives)
     if gridless and any(view.startswith(("voxel", "coordinate")) for view in views):
-        fallback = fallback.model_copy(update={"grid": grid_around(drives)})
+        fallback = fallback.model_copy(update={"grid": grid_around(drives, topics)})
         drives = read_drives(path, views, settings.site, fallback, topics, wanted)
     return drives
 

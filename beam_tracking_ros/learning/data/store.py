@@ -11,7 +11,6 @@ from beam_tracking_ros.fleet.bags import download_bag
 from beam_tracking_ros.fleet.store import Store, StoreError, digest
 from beam_tracking_ros.learning.data.bags import read_training_drives
 from beam_tracking_ros.learning.settings import TrainingSettings
-from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.recordings.topics import BASE_STATION
 from beam_tracking_ros.sensing.site import Site
@@ -64,11 +63,8 @@ def _unstated(path: Path, topics: dict[str, str], shared: Site) -> Site:
 
 def _of_one_codebook(drives: list[Drive], current: Model | None) -> list[Drive]:
     """The drives with the current model's codebook; without one, with the commonest."""
-
-    def codebook(drive: Drive) -> Codebook:
-        return drive.site.codebook or Codebook(beams=max(drive.powers.shape[1], 2))
-
-    wanted = (current and current.card.codebook) or Counter(map(codebook, drives)).most_common(1)[0][0]
+    commonest = Counter(drive.codebook for drive in drives).most_common(1)[0][0]
+    wanted = (current and current.card.codebook) or commonest
     kept = [
         drive
         for drive in drives

@@ -88,7 +88,7 @@ def random_terms(random: np.random.Generator, rig: Rig, shares: Sequence[float])
     )
 
 
-class Outcome(NamedTuple):
+class Rollout(NamedTuple):
     """What the networks said at each slot of a batch, beside the truth. Each is (slots, n, ...)."""
 
     state: Tensor  # after the slot's report
@@ -132,7 +132,7 @@ class ClosedLoop:
         self._served, self._regret = np.full(count, -1), np.zeros((count, size), np.float32)
         self._made: list[Tensors] = []
 
-    def run(self, slots: int) -> Outcome:
+    def run(self, slots: int) -> Rollout:
         data, rows = self._take(slots), np.arange(len(self._runs))
         self._own = {name: tensor.detach().requires_grad_() for name, tensor in self._own.items()}
         self._made, noted = [], []
@@ -169,7 +169,7 @@ class ClosedLoop:
             for name in ("next_state", "belief", "logits", "losses")
         )
         truth = {name: np.stack([each[name] for each in noted]) for name in noted[0]}
-        return Outcome(state, belief, logits, losses, **truth)
+        return Rollout(state, belief, logits, losses, **truth)
 
     def _hear(self, terms: Terms, data: Arrays, slot: int) -> None:
         random, powers = self._random, data["powers"][:, slot]

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
-from beam_tracking_ros.learning.tracker.closed_loop import Outcome
+from beam_tracking_ros.learning.tracker.closed_loop import Rollout
 from beam_tracking_ros.networks.tracker.filter.beam_axis import BeamAxis
 from beam_tracking_ros.tracking.filter.interface import Estimate, lobe_loss
 
@@ -12,7 +12,7 @@ SOFTNESS = 0.04  # dB; beams this close to the best share its label
 COUNTED_LOSS = 12.0  # dB; beyond it the link is gone either way
 
 
-def filter_objective(outcome: Outcome) -> Tensor:
+def filter_objective(outcome: Rollout) -> Tensor:
     device = outcome.state.device
     powers, scored, noise, wraps = (
         torch.from_numpy(each).to(device, torch.float32).flatten(0, 1)

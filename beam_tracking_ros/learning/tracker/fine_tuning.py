@@ -16,8 +16,8 @@ from beam_tracking_ros.learning.loop import Stage, Trainer
 from beam_tracking_ros.learning.tracker.closed_loop import (
     MODES,
     ClosedLoop,
-    Outcome,
     Rig,
+    Rollout,
     Terms,
     random_terms,
 )
@@ -76,7 +76,7 @@ def fine_tune(
             return filter_objective(loop.run(slots))
 
     @torch.no_grad()
-    def validation_run() -> Outcome:
+    def validation_run() -> Rollout:
         drives = np.unique(corpus.drive_of[corpus.fitted_count :][corpus.labelled[corpus.fitted_count :]])
         loop = closed_loop(drives, 2 * rows, np.random.default_rng(0), False)
         return loop.run(VALIDATION_STEPS * slots)
@@ -108,7 +108,7 @@ def _exact(terms: Terms) -> Terms:
     )  # fmt: skip
 
 
-def _temperature(outcome: Outcome) -> float:
+def _temperature(outcome: Rollout) -> float:
     scored = outcome.scored[:, :, 1]
     probabilities = outcome.logits[:, :, 0].softmax(2).cpu().numpy()
     return trimmed_temperature(probabilities[scored], outcome.powers[:, :, 1].argmax(axis=2)[scored])

@@ -108,7 +108,9 @@ class FusionNode(BaseNode):
     def _listen(self) -> LinkFinder | None:
         settings = self.settings
         wanted = dict(topics.INPUT_TOPICS)
-        renamed = {topics.TF_STATIC: "/tf_static"} | ({} if settings.bag else settings.topics)
+        renamed = {topics.TF_STATIC: "/tf_static", topics.TF: "/tf"} | (
+            {} if settings.bag else settings.topics
+        )
         for topic, msgtypes in wanted.items():
             if (name := renamed.get(topic, topic)) and not (settings.links and topic in LINK_ONLY):
                 own = topic in self._displays and self.resolve(name) == self.resolve(topic)

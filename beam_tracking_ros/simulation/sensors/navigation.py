@@ -7,7 +7,7 @@ import pymap3d
 
 from beam_tracking_ros.sensing.readings import Boxes, Fix, Heading
 from beam_tracking_ros.simulation.link import ANTENNA_HEIGHT
-from beam_tracking_ros.simulation.scene import Compass, Gnss, Objects, Scene
+from beam_tracking_ros.simulation.scene import Gnss, HeadingSensor, Objects, Scene
 from beam_tracking_ros.simulation.sensors.base import Instrument, LinkEnds, Moment, Surroundings
 
 
@@ -44,7 +44,7 @@ class SimulatedGnss(Instrument[Gnss]):
         return error
 
 
-class SimulatedCompass(Instrument[Compass]):
+class SimulatedCompass(Instrument[HeadingSensor]):
     def read(self, moment: Moment, link: LinkEnds, noise: Sequence[bool]) -> Iterator[Heading]:
         for noisy in noise:
             error = self.random.normal(0, self.settings.yaw_error) if noisy else 0.0
