@@ -85,7 +85,7 @@ class Fusion:
         """
         if isinstance(reading, Stamped):
             if isinstance(reading, Report):
-                reading = self._in_decibels(reading)
+                reading = self.in_decibels(reading)
             elif isinstance(reading, Heading) and not self._heading_sources.accepts(reading, received):
                 return []
             stamp = self._clocks.align(reading.sensor, reading.stamp, received)
@@ -112,7 +112,7 @@ class Fusion:
     def flush(self) -> list[Frame]:
         return [self._frame(bundle) for bundle in self._synchroniser.flush()]
 
-    def _in_decibels(self, report: Report) -> Report:
+    def in_decibels(self, report: Report) -> Report:
         try:
             return self._powers.in_decibels(report, self._power_unit)
         except InputError as error:

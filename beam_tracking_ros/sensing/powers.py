@@ -13,6 +13,13 @@ TINY = 1e-2  # no radio is so steady in dB, but watts often are
 SWEEPS_TO_JUDGE = 10  # one flat sweep may be no more than a blocked link
 
 
+def in_unit(report: Report, unit: PowerUnit | None) -> Report:
+    """A report in dB, as a radio with this unit would send it."""
+    if unit is None or unit == "dB":
+        return report
+    return Report(report.stamp, 10 ** (report.powers / DECIBELS_A_DECADE[unit]))
+
+
 class PowerScale:
     """One radio's reports. A stated unit is believed; without one they are dB, unless they cannot be."""
 

@@ -281,3 +281,17 @@ def test_an_animation_needs_no_sensor_and_no_angles(tmp_path):
     )
     with Picture.open(animate(bag, tmp_path / "a.gif", "none", "sweep", drive=1)) as animation:
         assert animation.n_frames == 6
+
+
+@pytest.mark.parametrize("rate", [0, 4])
+def test_a_bag_of_linear_powers_is_replayed_and_recorded_in_its_own_unit(rate, tmp_path):
+    def linear(number, frame, reading):
+        return (
+            replace(reading, powers=10 ** (reading.powers / 10)) if isinstance(reading, Report) else reading
+        )
+
+    plain, bag = write_street_bag(tmp_path / "plain", 1), write_street_bag(tmp_path / "bag", 1, change=linear)
+    replay(bag, tmp_path / "out", "--rate", rate, "--radio", "typical", "--set", "site.power_unit=linear")
+    (true,), (heard,) = read_drives(plain), read_drives(tmp_path / "out")
+    assert np.nanmedian(np.abs(heard.powers[: len(true)] - true.powers[: len(heard)])) < 1
+    assert recorded_beams(tmp_path / "out")[-1] == pytest.approx(true.best[-1], abs=3)

@@ -83,7 +83,9 @@ class CueFollower:
         blank = bool(step.inline) and step.topic == POWERS  # the radio never sent it, so it is not recorded
         reading = self._accept(arrival, step.time, not blank)
         if step.action == "answer":
-            return [Delivery("", reading, now)] if isinstance(reading, Report) else []
+            if not isinstance(reading, Report):
+                return []
+            return [Delivery("", self._intake.links[""].fusion.in_decibels(reading), now)]
         return self._keep_frames(
             [] if reading is None else self._intake.push("", step.topic, reading, step.time, now)
         )

@@ -19,6 +19,7 @@ from beam_tracking_ros.recordings.reader import Message
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
 from beam_tracking_ros.sensing.readings import Report
+from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
 
 
@@ -43,11 +44,14 @@ class Lockstep:
         self._slots: deque[_DueSlot] = deque()  # those of the last frame that have not begun
         self._on_the_way: deque[tuple[int, Report]] = deque()  # each with the first slot that may use it
         logging.getLogger(drives.__name__).setLevel(logging.ERROR)  # the fusion node tells of problems
-        self._drives = drives.read_drives(player.bag.path, topics=player.settings.topics)
+        self._site = Site(power_unit=player.settings.site.power_unit)  # nothing else changes the slots
+        self._drives = drives.read_drives(
+            player.bag.path, overrides=self._site, topics=player.settings.topics
+        )
 
     def play(self) -> Script:
         """One pass."""
-        fusion, frames = Fusion(), self._frames()
+        fusion, frames = Fusion(self._site), self._frames()
         self._steps.append(CueStep(action="restart"))
         self._tell("restart")
         if size := self._drives[0].powers.shape[1]:  # a forecast needs the number of beams

@@ -23,7 +23,9 @@ from beam_tracking_ros.radio.measuring import radio_named
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import decode, encode
 from beam_tracking_ros.recordings.reader import Topic
+from beam_tracking_ros.sensing.powers import PowerScale, in_unit
 from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
 from beam_tracking_ros.tracking.timing.slots import Pace
 
@@ -47,8 +49,10 @@ class RecordedTurn(NamedTuple):
 class RadioNode(SensorNode):
     """It measures and reports as the radio that the parameter `radio` names."""
 
-    def __init__(self, held: Mapping[str, Topic], on_forecast: Callable[[], None]) -> None:
+    def __init__(self, held: Mapping[str, Topic], site: Site, on_forecast: Callable[[], None]) -> None:
+        """It measures in dB, and publishes in the power unit of `site`, as the recorded radio did."""
         super().__init__("radio", held)
+        self._unit = site.power_unit
         self.radio, self.probing = radio_named(self.settings.radio), self.settings.probing
         self.forecasts = 0
         self.next_drive = 0  # its number
@@ -75,13 +79,15 @@ class RadioNode(SensorNode):
         return Report(stamp, slot_readings(self.radio, powers, asked, turn.drive, turn.slot))
 
     def publish(self, report: Report) -> None:
-        self.outputs[topics.POWERS].publish(encode(report)[2])
+        self.outputs[topics.POWERS].publish(encode(in_unit(report, self._unit))[2])
 
     def play(self, raw: bytes, with_frame: bool) -> None:
         """A recorded report at its own time, which it may share with a frame."""
         try:
             altered = self.probing or self.settings.radio != "ideal"
             report = decode(topics.POWERS, topics.IMAGE_TYPE, raw) if altered else None
+            if isinstance(report, Report) and self._unit:
+                report = PowerScale().in_decibels(report, self._unit)
         except InputError:
             report = None  # the fusion node will say what is wrong with it
         if not isinstance(report, Report):
