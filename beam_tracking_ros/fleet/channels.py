@@ -22,7 +22,7 @@ def runnable(content: bytes, name: str, device: str = "cpu") -> Model:
     """The model in a file's bytes, after it has run one frame."""
     model = Model(ModelFile.read(content, name), name, device)
     if not model.trained:
-        raise InputError(f"{name} is the untrained filter: give a trained model")
+        raise InputError(f"{name} knows no site: give a model that was trained or adapted")
     return model
 
 

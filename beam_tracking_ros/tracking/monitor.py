@@ -57,7 +57,7 @@ class Monitor:
         self._slots = 0
         self._answered = stamp  # when the last usable report arrived
         self._measured = self._signal = stamp  # when it was measured, and when one last showed a signal
-        self._clear_level = -math.inf  # dB
+        self.clear_level = -math.inf  # dB
         self._on_link, self._elsewhere = _RunningMean(3), _RunningMean(12)
         self._blocked = self._lost = self._collapsed = False
         self._flat = 0  # reports in a row without a signal
@@ -93,15 +93,15 @@ class Monitor:
         if on_link or elsewhere:
             # A blockage that lasts becomes the new normal, but far more slowly.
             faded = settings.FADE_RATE * seconds / (20 if self._blocked else 1)
-            self._clear_level = max(self._clear_level - faded, level)
-            self._blocked = self._clear_level - level > settings.BLOCKED_DROP * (0.6 if self._blocked else 1)
+            self.clear_level = max(self.clear_level - faded, level)
+            self._blocked = self.clear_level - level > settings.BLOCKED_DROP * (0.6 if self._blocked else 1)
 
     def collapses(self, level: float) -> bool:
         """Whether the `level` that one report implies is the first of a run far under the clear one.
 
         An empty report has no level. It may merely be lost, but a second has fallen under the radio's floor.
         """
-        fallen = self.unheard > 0 if math.isnan(level) else self._clear_level - level > settings.SEARCH_DROP
+        fallen = self.unheard > 0 if math.isnan(level) else self.clear_level - level > settings.SEARCH_DROP
         before, self._collapsed = self._collapsed, fallen
         return self._collapsed and not before
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from beam_tracking_ros.tracking import settings
 
+CANDIDATES = 12  # likeliest beams that are weighed against each other; it keeps large codebooks cheap
 _FLANKS = np.array([-0.45, 0.45, -0.75, 0.75, -1.05, 1.05], np.float32)  # lobe widths from the served beam
 
 
@@ -87,7 +88,7 @@ def _worth_nearby(
     count, size = probabilities.shape
     rows = np.arange(count)
     column = rows[:, None]
-    likely = probabilities.argpartition(max(size - settings.CANDIDATES, 0), axis=1)[:, -settings.CANDIDATES :]
+    likely = probabilities.argpartition(max(size - CANDIDATES, 0), axis=1)[:, -CANDIDATES:]
     flanks = beam[:, None] + np.rint(_FLANKS * np.maximum(width, 1)).astype(int)
     flanks = np.where(prospect.wraps, flanks % size, flanks.clip(0, size - 1))
     candidates = np.concatenate([beam[:, None], likely, flanks], axis=1)
@@ -163,5 +164,5 @@ def _worth_searching(
     found = np.flatnonzero(totals > 0)
     middles = np.bincount(stretches.ravel(), (regret * offsets).ravel())[found] / totals[found]
     rows, worth = found // (2 * size), np.zeros(offsets.shape, np.float32)
-    worth[rows, (beam[rows] + np.rint(middles).astype(int)) % size] = settings.SEARCH_WORTH * totals[found]
+    worth[rows, (beam[rows] + np.rint(middles).astype(int)) % size] = totals[found]
     return worth

@@ -1,8 +1,11 @@
-"""Keeps the served beam steady."""
+"""Keeps the served beam steady, and remembers a better path that it had to leave."""
+
+import math
 
 import numpy as np
 
 from beam_tracking_ros.tracking import settings
+from beam_tracking_ros.tracking.filter.interface import Estimate
 from beam_tracking_ros.tracking.probing import choose_beam
 
 
@@ -29,3 +32,29 @@ class ServedBeam:
         if self.beam < 0 or (better != self.beam and self._forgone >= settings.STANDING_PATIENCE * stillness):
             self.beam, self._forgone = better, 0.0
         return self.beam
+
+
+class LeftPath:
+    """A reflection that goes on working would hide the end of a blockage, so the path before it is watched."""
+
+    def __init__(self, size: int) -> None:
+        self._beams = np.arange(size, dtype=np.float32)
+        self._served, self._speed = -1, 0.0  # the speed is in beams/s
+        self._left = (0, 0.0)  # its beam and speed
+        self._level, self._age = -math.inf, 0.0  # its dB, and the s since
+
+    def doubt(
+        self, beam: int, estimate: Estimate, clear_level: float, speed: float, seconds: float
+    ) -> np.ndarray:
+        """(beams,) 1 where that path probably is by now, less around it, and 0 once the level is back."""
+        width, level = estimate.width.item(), estimate.level.item()
+        self._age, self._level = self._age + seconds, self._level - settings.FADE_RATE / 20 * seconds
+        if self._served >= 0 and abs(beam - self._served) > 2 * width + 1 and clear_level > self._level:
+            self._left, self._level, self._age = (self._served, self._speed), clear_level, 0.0
+        self._served, self._speed = beam, self._speed + (speed - self._speed) / 4
+        if level > self._level - settings.BLOCKED_DROP / 3:
+            return np.zeros_like(self._beams)
+        gone = self._left[1] * self._age / 2  # it may have stopped or gone on
+        return 1 / (
+            1 + np.square((self._beams - self._left[0] - gone) / (1.5 * width + abs(gone) + self._age))
+        )

@@ -1,18 +1,18 @@
-"""Every tuned constant of the running tracker, with its unit and its reason.
+"""The tuned constants of the running tracker, each with its unit and its reason.
 
-None is set for one site. They were chosen on random links and on validation drives.
+None is set for one site. They were chosen on the test rig and on validation drives. Limits of size, and the
+scales that a network was trained with, stand beside their code.
 """
 
 # Choosing the beam and the probes.
 SWITCH_COST = 0.04  # dB that another beam must be expected to gain, so that noise causes no switch
 STANDING_PATIENCE = 0.15  # dB times s that a link which stands still forgoes before it switches
 TEACHING_WORTH = 1.8  # slots for which what a probe teaches of the direction stays useful
-SEARCH_WORTH = 1.0  # what a look for a better path is worth, against the loss that not looking has cost
-SEARCH_WINDOW = 30.0  # slots for which that cost counts
+SEARCH_WINDOW = 30.0  # slots for which the cost of not looking for a better path counts
+LOOK_BACK_SLOTS = 3.0  # between two probes of a stronger path that was left; the network forgets such a path
 LOBE_SPREAD = 0.25  # share of its depth by which a real lobe may differ from the plain one
 LEVEL_SPREAD = 1.5  # dB by which the link's level may differ from the last report's
 EXACT_NOISE = 0.6  # dB of noise under which the strongest probe of a slot is believed at once
-CANDIDATES = 12  # likeliest beams that are weighed against each other; it keeps large codebooks cheap
 
 # The site memory. A window is how much experience a value averages over, and so how fast it fades.
 QUIRK_WINDOW = 60.0  # readings of one beam
@@ -27,12 +27,9 @@ TRUST_WINDOW = 20.0  # reports over which a source's agreement with the measurem
 SILENCE = 1.0  # s without a usable report, or without a signal, before the state says so
 BLOCKED_DROP = 4.5  # dB under the clear level at which the link counts as blocked
 FADE_RATE = 6.0  # dB/s by which the level may fall without a blockage, as the vehicle drives away
-SEARCH_DROP = (
-    8.0  # dB of sudden fall that starts a search at once; the network alone waits a few slots too long
-)
+SEARCH_DROP = 8.0  # dB of sudden fall that starts a search; the network alone waits a few slots too long
 LOST_LOSS = 3.0  # dB of expected loss at which the tracker does not know where the link is
 FLAT_CONTRAST = 0.5  # dB by which the served beam must surely stand out, or there is no signal
 
 # The radio's clock.
 CLOCK_WINDOW = 12.0  # reports over which the votes for an offset are counted
-LATE_REPORTS = 8  # later reports that one may arrive behind, and still be used

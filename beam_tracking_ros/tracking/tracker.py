@@ -18,9 +18,9 @@ from beam_tracking_ros.tracking.monitor import Monitor
 from beam_tracking_ros.tracking.policy import Policy, allowed_feedback
 from beam_tracking_ros.tracking.probing import Allowance, Prospect, choose_probes
 from beam_tracking_ros.tracking.reports import is_sweep
-from beam_tracking_ros.tracking.serving import ServedBeam
+from beam_tracking_ros.tracking.serving import LeftPath, ServedBeam
 from beam_tracking_ros.tracking.timing.radio_clock import RadioClock
-from beam_tracking_ros.tracking.timing.slots import Pace, Slot, SlotHistory
+from beam_tracking_ros.tracking.timing.slots import LATE_REPORTS, Pace, Slot, SlotHistory
 
 
 class Verdict(NamedTuple):
@@ -57,6 +57,7 @@ class Tracker:
         self.newest_report: int | None = None  # when it was measured
         self._served, self._credit = ServedBeam(), 0.0  # the credit is in probes, saved against the budget
         self._regret = np.zeros((1, filter.memory.size), np.float32)
+        self._left_path = LeftPath(filter.memory.size)
         self._weakest = math.inf  # dB, of all readings
         self._opened, self._strays = False, 0
         radio.clock.begin_drive()
@@ -75,7 +76,6 @@ class Tracker:
         The beams `wanted` are probed too, where the radio serves its strongest probe at once.
         """
         self._radio.slots.note(stamp)
-        seconds = self._radio.slots.period / SECOND
         self._file(reports, stamp, sensed)
         slot = self._slot_at(stamp, sensed)
 
@@ -85,10 +85,7 @@ class Tracker:
         probabilities, losses, prospect = self.filter.outlook(belief, leads[None].astype(np.float32), sensed)
 
         at_use = losses[0, -1 if self.policy.lead_time else 0]
-        self._served.note_motion(
-            belief.estimate.rate.item() / len(at_use) * SECOND / self._radio.period, seconds
-        )
-        beam = self._served.choose(at_use, seconds)
+        beam = self._serve(at_use, belief.estimate)
         slot.asked = self._choose_probes(stamp, belief, prospect, wanted)
 
         slot.expect(losses[0, 0])
@@ -112,6 +109,15 @@ class Tracker:
         losses = self.filter.outlook(belief, np.array([[lead]], np.float32), sensed)[1][0, 0]
         beam = self._served.choose(losses, self._radio.slots.period / SECOND)
         return beam, self._power(belief, float(losses[beam]))
+
+    def _serve(self, losses: np.ndarray, estimate: Estimate) -> int:
+        seconds, speed = self._radio.slots.period / SECOND, estimate.rate.item() * SECOND / self._radio.period
+        self._served.note_motion(speed / len(losses), seconds)
+        beam = self._served.choose(losses, seconds)
+        doubt = self._left_path.doubt(beam, estimate, self.monitor.clear_level, speed, seconds)
+        stretch = max(1.5 * estimate.width.item(), 1)
+        self._regret += doubt * (self.policy.tolerated_loss / settings.LOOK_BACK_SLOTS / stretch)
+        return beam
 
     def _slot_at(self, stamp: int, sensed: Sensed) -> Slot:
         if (slot := self._history.nearest(stamp)) is None or slot.stamp != stamp:
@@ -144,7 +150,7 @@ class Tracker:
         stamp = clock.corrected(report.stamp, np.isfinite(report.powers), period)
         self._strays = self._strays + 1 if stamp <= slots[0].stamp + period // 2 else 0
         # Nothing is measured after it arrives, and a radio whose every report is too late has a wrong clock.
-        if stamp > now + period // 2 or self._strays > settings.LATE_REPORTS // 2:
+        if stamp > now + period // 2 or self._strays > LATE_REPORTS // 2:
             last = max((slot.stamp for slot in slots[1:] if slot.stamp <= now), default=now)
             clock.move(last - stamp)
             return last
@@ -195,7 +201,7 @@ class Tracker:
         size, beams = len(slot.readings), np.flatnonzero(np.isfinite(slot.readings))
         implied = float(np.fmax.reduce(slot.readings)) + slot.least_loss
         if answers and self.policy.mode == "adaptive" and self.monitor.collapses(implied):
-            self._regret += self.policy.tolerated_loss / settings.SEARCH_WORTH  # every stretch gets a probe
+            self._regret += self.policy.tolerated_loss  # every stretch gets a probe
         apart = np.abs(
             beams - (before.centre + before.rate if before.started.item() else after.centre).item()
         )

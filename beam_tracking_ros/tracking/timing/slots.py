@@ -9,10 +9,11 @@ from operator import attrgetter
 import numpy as np
 
 from beam_tracking_ros.sensing.readings import SECOND, Report
-from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.filter.belief import Belief, Sensed
 from beam_tracking_ros.tracking.reports import MAX_REPORTS, merged_powers
 from beam_tracking_ros.tracking.timing.radio_clock import REACH
+
+LATE_REPORTS = 8  # later reports that one may arrive behind; a belief is kept for each
 
 
 @dataclass(eq=False)
@@ -85,5 +86,5 @@ class SlotHistory:
 
     def trim(self) -> None:
         taken = [index for index, slot in enumerate(self.slots) if slot.belief is not None]
-        del self.slots[: taken[max(len(taken) - 1 - settings.LATE_REPORTS, 0)]]
+        del self.slots[: taken[max(len(taken) - 1 - LATE_REPORTS, 0)]]
         del self.slots[1 : max(len(self.slots) - 2 * REACH, 1)]
