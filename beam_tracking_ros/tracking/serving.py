@@ -35,7 +35,7 @@ class ServedBeam:
 
 
 class LeftPath:
-    """A reflection that goes on working would hide the end of a blockage, so the path before it is watched."""
+    """The path before a blockage, watched because a working reflection would hide the blockage's end."""
 
     def __init__(self, size: int) -> None:
         self._beams = np.arange(size, dtype=np.float32)
