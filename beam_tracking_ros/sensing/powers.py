@@ -9,7 +9,7 @@ from beam_tracking_ros.sensing.site import PowerUnit
 DECIBELS_A_DECADE = {"linear": 10, "amplitude": 20}
 MOST_DECIBELS = 300.0  # no reference level puts a received power above this
 FEWEST_BEAMS = 4  # fewer probes may lie within 1 dB of each other for a long time
-TINY = 1e-2  # no radio is so steady in dB, but watts often are
+TINY = 1e-3  # no radio is so steady in dB, but watts often are
 SWEEPS_TO_JUDGE = 10  # one flat sweep may be no more than a blocked link
 
 

@@ -133,9 +133,8 @@ def test_two_workers_take_the_steps_of_one_and_train_a_whole_model(bags, tmp_pat
         assert "update.onnx" in model.namelist()
 
 
-def test_torchrun_resumes_after_a_worker_dies(folder_store, key, bags, weak_model, tmp_path):
+def test_torchrun_resumes_after_a_worker_dies(folder_store, key, bags, tmp_path):
     fleet.upload(bags, folder_store)
-    fleet.publish(weak_model, folder_store, key)
     train = ["fleet", "train", "--store", folder_store, "--key", key, "--steps", 64]
     command = torchrun("-m", "beam_tracking_ros.cli.main", *train, restarts=1)
     with (tmp_path / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as agent:

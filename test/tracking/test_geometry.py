@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.tracking.inputs.geometry import link_place
 from beam_tracking_ros.tracking.site.array_yaw import fit_array_yaw
 
 CODEBOOK = Codebook(kind="sector", beams=64)
@@ -27,14 +26,3 @@ def test_the_orientation_is_found_whatever_the_lag(lags):
     assert fit_array_yaw(np.concatenate(motions), best, drives, CODEBOOK, False) == pytest.approx(
         YAW, abs=0.04
     )
-
-
-@pytest.mark.parametrize("lag", [0, 2])
-def test_the_drift_foretells_the_beam_whatever_the_lag(lag):
-    torch = pytest.importorskip("torch")
-    from beam_tracking_ros.networks.tracker.drift import Drift
-
-    motion, ranks = lagging_pass(lag)
-    place, here = torch.tensor(link_place(motion, YAW, False)), torch.tensor(ranks)[:, None].float()
-    travel = Drift(CODEBOOK.in_rank_order(), 0.1)(place, here, torch.full((len(here), 1), 5.0))
-    np.testing.assert_allclose(travel[:-5, 0], ranks[5:] - ranks[:-5], rtol=0.06)

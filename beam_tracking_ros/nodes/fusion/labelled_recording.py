@@ -15,7 +15,7 @@ from beam_tracking_ros.nodes.ros.handover import Delivery
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.readings import Reading, Report, StaticTransforms, Transform
 from beam_tracking_ros.tracking.reports import is_sweep
-from beam_tracking_ros.tracking.settings import LATE_REPORTS
+from beam_tracking_ros.tracking.timing.slots import LATE_REPORTS
 
 IDLE_SECONDS = 30.0  # after which a bag is finished, so that it can be sent
 

@@ -26,7 +26,7 @@ from beam_tracking_ros.tracking.link import Link
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.monitor import State
 from beam_tracking_ros.tracking.reports import is_sweep
-from beam_tracking_ros.tracking.timing.slots import Pace
+from beam_tracking_ros.tracking.timing.slots import LATE_REPORTS, Pace
 
 SPARSE_SLOTS = 1.5  # steps of the model between slots, from which `beam` moves on through the horizons
 
@@ -56,7 +56,7 @@ class ServedLink:
         self._heard = time.monotonic()  # the last usable report, or the link's beginning
         self._measured: set[int] = set()  # the beams of that report
         self._asked: tuple[set[int], set[int]] = (set(), set())  # in the slot before, and in this one
-        self._frame_stamps: deque[int] = deque(maxlen=settings.LATE_REPORTS)  # of the sensors' last frames
+        self._frame_stamps: deque[int] = deque(maxlen=LATE_REPORTS)  # of the sensors' last frames
         self._revisable = False  # a report has come since the last decision
 
     def close(self) -> None:
