@@ -105,10 +105,18 @@ class Monitor:
         before, self._collapsed = self._collapsed, fallen
         return self._collapsed and not before
 
+    @property
+    def doubts_signal(self) -> bool:
+        return self._flat > 2
+
     def state(self, stamp: int, expects_reports: bool) -> State:
         if expects_reports and stamp - self._answered > settings.SILENCE * SECOND:
             return State.NO_REPORTS
-        if expects_reports and self._flat > 2 and self._measured - self._signal > settings.SILENCE * SECOND:
+        if (
+            expects_reports
+            and self.doubts_signal
+            and self._measured - self._signal > settings.SILENCE * SECOND
+        ):
             return State.NO_SIGNAL
         if self._lost or (expects_reports and self.unheard > 2):  # a report or two may merely be lost
             return State.SEARCHING

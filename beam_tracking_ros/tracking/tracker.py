@@ -237,6 +237,9 @@ class Tracker:
             prospect, np.array([self._served.beam]), allowance, pending[None], self._regret
         )[0]
         probes |= wanted & allowance.instant.item()
+        if self.monitor.doubts_signal and probes.any() and not probes[self._served.beam]:
+            # Probes on a lobe's two flanks read alike, as noise does. Its peak tells the two apart.
+            probes[np.flatnonzero(probes)[0]], probes[self._served.beam] = probes.sum() < most, True
         self._credit = (
             min(self._credit + policy.probe_budget - probes.sum(), size) if policy.probe_budget else 0
         )

@@ -110,7 +110,7 @@ def test_training_that_was_killed_ends_as_if_it_had_not_been(folder_store, key, 
     fleet.upload(bags[0], folder_store)
     options = {"steps": 32, "hidden": 8}
     fleet.train(folder_store, key, channel="unbroken", out=tmp_path / "unbroken.beam", **options)
-    assert killed_at(1, fleet.train, folder_store, key, only=".checkpoint", **options)
+    assert killed_at(2, fleet.train, folder_store, key, only=".checkpoint", **options)
     assert "stable" not in fleet.status(folder_store)["channels"]
 
     fleet.upload(bags[1], folder_store)  # it is for the next run

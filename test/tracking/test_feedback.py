@@ -62,7 +62,9 @@ def test_the_absolute_power_level_does_not_matter(tmp_path, street_model, feedba
 
 def test_a_sweep_is_asked_for_until_one_is_answered(tmp_path, street_model):
     run = forecasts(tmp_path, "late", street_model, "probe:3", lambda i, p: p * np.nan if i < 3 else p)
-    assert [each.probes.sum() for each in run[:6]] == [BEAMS] * 4 + [3, 3]
+    counts = [int(each.probes.sum()) for each in run]
+    assert counts[0] == BEAMS and counts[1:8].count(BEAMS) == 1  # once the first is given up
+    assert set(counts[8:]) == {3}
 
 
 @pytest.mark.parametrize("untrained", [False, True])
