@@ -19,7 +19,7 @@ demo: $(DEMO_VENV)/installed
 
 test: lint
 	bash scripts/install_s3_server.sh
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .

@@ -16,7 +16,16 @@ EXTRAS = {
     "datasets": ["open3d>=0.18", "h5py>=3.6"],
     "sim": ["sionna-rt>=2.2,<3"],
     "fleet": ["fsspec>=2024.12", "s3fs>=2024.12", "cryptography>=41"],
-    "dev": ["pytest", "pytest-timeout", "hypothesis", "ruff", "mypy", "import-linter>=2.6", "types-PyYAML"],
+    "dev": [
+        "pytest",
+        "pytest-timeout",
+        "pytest-xdist",
+        "hypothesis",
+        "ruff",
+        "mypy",
+        "import-linter>=2.6",
+        "types-PyYAML",
+    ],
 }
 EXTRAS["all"] = sorted({requirement for extra in EXTRAS.values() for requirement in extra})
 
