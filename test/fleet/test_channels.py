@@ -162,7 +162,7 @@ def test_what_cannot_serve_is_not_published(folder_store, key, public_key, versi
     (cut := tmp_path / "cut.beam").write_bytes(versions[0].read_bytes()[:-100])
     for model, signer, reason in [
         (cut, key, "damaged"),
-        ("none", key, "untrained"),
+        ("none", key, "knows no site"),
         (versions[0], public_key, "private key"),
     ]:
         with pytest.raises(InputError, match=reason):
