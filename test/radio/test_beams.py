@@ -54,6 +54,17 @@ def test_measured_patterns_give_their_pointing():
         ({"beams": 4, "kind": "listed", "angles": [0, 1]}, "2 angles for 4 beams"),
         ({"beam": 4}, "did you mean 'beams'"),
         ({"beams": 4096, "receive_beams": 8}, "over the limit"),
+        ({"angles": [0, 1], "elevations": [0, 10]}, "elevations.*degrees"),
+        ({"angles": [0, 1], "elevations": [0]}, "1 elevations for 2 beams"),
+        ({"beams": 2, "elevations": [0, 0.1]}, "beside `angles`"),
+        ({"ids": [4, 7, 4]}, "two beams have the id 4"),
+        ({"beams": 3, "ids": [4, 7]}, "2 ids for 3 beams"),
+        ({"beams": 9, "arrays": [{}, {}]}, "cannot share 9 beams"),
+        ({"beams": 8, "arrays": [{"yaw": 90}, {}]}, "yaw is in radians"),
+        ({"arrays": [{"codebook": {"beams": 4}}, {}]}, "every array a codebook"),
+        ({"arrays": [{"codebook": {"ids": [1, 5]}}] * 2}, "two beams have the id 1"),
+        ({"arrays": [{"codebook": {"beam": 4}}]}, "did you mean 'beams'"),
+        ({"beams": 4, "receive_beams": 3, "receive_codebook": {"beams": 2}}, "the 3 receive_beams"),
     ],
 )
 def test_a_faulty_codebook_is_refused_with_its_cause(values, cause):
