@@ -68,6 +68,9 @@ class ClockAligner:
             # A jump. When a bag loops or pauses the others follow; if not, the next message is corrected.
             own.skew, own.heard, own.settled = skew, received, False
             own.lags.clear()
+            leader = self._reference(anchor_rank(sensor), received - CLOCK_TOLERANCE)
+            if leader and abs(leader.skew + leader.offset - skew) <= CLOCK_TOLERANCE:
+                own.correction = 0  # it has caught up with the common clock
             return stamp + own.offset
 
         since = received - CLOCK_TOLERANCE if own is None else own.heard

@@ -152,7 +152,8 @@ def test_a_timed_replay_closes_the_loop(cloudless_bag, tmp_path):
     replay(cloudless_bag, tmp_path / "out", "--model", "none", *options)
     sweeps = {stamp_of(each): powers_of(each) for each in recorded(cloudless_bag, "/radio/powers", Image)}
     forecasts = recorded(tmp_path / "out", "/beam_forecast", PointCloud2)
-    # When a frame is late, the tracker's own timer starts a slot, with a stamp that the bag lacks.
+    assert max(map(stamp_of, forecasts)) < max(sweeps) + 10**9
+    # When a frame is late, the radio begins a slot, with a stamp that the bag lacks.
     assert len(set(map(stamp_of, forecasts)) & sweeps.keys()) > len(sweeps) / 2
     asked, answered = list(map(probes_of, forecasts)), set()
     for report in recorded(tmp_path / "out", "/radio/powers", Image):

@@ -133,3 +133,10 @@ def test_a_slow_sensors_frame_is_not_labelled_by_a_sweep_of_another_moment():
     labeller.add_report(Report(NOW, probes))
     ((_, powers),) = labeller.add_frame(NOW, "frame", starts_drive=False)
     assert np.array_equal(powers, probes, equal_nan=True)
+
+
+def test_a_clock_that_is_set_right_is_believed_from_its_first_stamp():
+    aligner = ClockAligner()
+    for index, time in enumerate(TIMES):
+        aligner.align("gnss", time, time)
+        assert aligner.align("radio", time - 10 * SECOND * (index < 10), time) == time
