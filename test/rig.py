@@ -115,11 +115,15 @@ def scene_along(
     noise_floor=-85.0,
     gnss_rate=10.0,
     gnss_drift=1.0,
+    height=BELOW_ARRAY,
+    gains=None,
 ):
     """`track` (n, 2) is the car's place every TICK. A truck is (s at which it passes x = 0, m/s eastwards).
 
     `angles` are rad anticlockwise from north, by beam; by default `beams` of them at even steps over `span`.
     `reflection` is dB against the clear direct path, and `gnss_drift` m. A `gnss_rate` of 0 gives no fixes.
+    `gains` stands in for the row of beams. It takes a path's unit vectors (slots, 3) away from the array, in
+    east, north and up, and the rad from the car's nose at which the path arrives.
     """
     angles = np.linspace(-span / 2, span / 2, beams) if angles is None else np.asarray(angles, float)
     ticks = np.arange(len(track)) * TICK
@@ -129,22 +133,33 @@ def scene_along(
         return times, *(np.interp(times, ticks, column) for column in values.T)
 
     times, x, y = sampled(track, rate)
-    distance = np.sqrt(x**2 + y**2 + BELOW_ARRAY**2)
-    image_distance = np.sqrt(x**2 + (2 * WALL - y) ** 2 + BELOW_ARRAY**2)
+    distance = np.sqrt(x**2 + y**2 + height**2)
+    image_distance = np.sqrt(x**2 + (2 * WALL - y) ** 2 + height**2)
     shadow = np.zeros(len(times))
     for passes, speed in trucks:
         depth = TRUCK_LENGTH / 2 - np.abs(x * TRUCK_LANE / y - speed * (times - passes))  # m behind its ends
         shadow = np.maximum(shadow, TRUCK_LOSS * (1 + np.tanh(depth / 0.4)) / 2)
     # The road echoes, so each path ripples by a dB as the car moves. In a wide band, paths add as powers.
     level = LEVEL - 20 * np.log10(distance) - FADING * np.maximum(distance - REACH, 0)
+    steps = np.diff(track @ [1, 1j], append=np.nan)
+    nose = np.interp(times, ticks[abs(steps) > 0], np.unwrap(np.angle(steps[abs(steps) > 0]))) if gains else 0
     paths = [
-        (-x / distance, level + np.sin(2.1 * distance) - shadow),
-        (-x / image_distance, level + np.sin(1.3 * image_distance) + reflection),
+        (y / distance, level + np.sin(2.1 * distance) - shadow, distance, 1),
+        (
+            (2 * WALL - y) / image_distance,
+            level + np.sin(1.3 * image_distance) + reflection,
+            image_distance,
+            -1,
+        ),
     ]
-    signal = sum(
-        beam_gains(sines, angles, elements, np.random.default_rng([seed, 2])) * 10 ** (dbm[:, None] / 10)
-        for sines, dbm in paths
-    )
+    signal = 0
+    for north, dbm, length, mirror in paths:
+        away = np.column_stack([x / length, north, -height / length])
+        if gains:
+            gain = gains(away, np.arctan2(-mirror * north, -away[:, 0]) - nose)
+        else:
+            gain = beam_gains(-away[:, 0], angles, elements, np.random.default_rng([seed, 2]))
+        signal = signal + gain * 10 ** (dbm[:, None] / 10)
     floor = 10 ** (noise_floor / 10)
 
     # Slow waves stand for the drift of a receiver without corrections.
@@ -152,9 +167,7 @@ def scene_along(
     periods, phases = random.uniform(20, 120, (4, 2)), random.uniform(0, 2 * np.pi, (4, 2))
     drift = gnss_drift * np.sin(2 * np.pi * ticks[:, None, None] / periods + phases).sum(axis=1) / np.sqrt(2)
     fix_times, east, north = sampled(track + drift + random.normal(0, 0.05, track.shape), gnss_rate)
-    places = (
-        enu2geodetic(east, north, np.full_like(east, -BELOW_ARRAY), *BASE_STATION) if gnss_rate else [[]] * 3
-    )
+    places = enu2geodetic(east, north, np.full_like(east, -height), *BASE_STATION) if gnss_rate else [[]] * 3
 
     codebook = {"kind": "listed", "beams": len(angles), "elements": elements, "angles": angles.tolist()}
     return Scene(
@@ -175,6 +188,10 @@ def scene_along(
 
 
 def mixed_drive(seed=0, seconds=60.0, **settings):
+    return scene_along(*mixed_route(seed, seconds), seed=seed, **settings)
+
+
+def mixed_route(seed, seconds):
     """Up one lane and down the other at changing speeds, with U-turns, stops and a truck every 10 s or so."""
     random = np.random.default_rng([seed, 1])
     radius, east = (FAR_LANE - NEAR_LANE) / 2, 1  # `east` is the sign of the lane's direction
@@ -198,7 +215,7 @@ def mixed_drive(seed=0, seconds=60.0, **settings):
     trucks = [
         (time + random.uniform(-3, 3), random.choice([-1, 1]) * random.uniform(8, 14)) for time in passes
     ]
-    return scene_along(np.array(track), trucks, seed=seed, **settings)
+    return np.array(track), trucks
 
 
 def standing_still(seed=0, seconds=30.0, trucks=(), **settings):

@@ -29,7 +29,7 @@ def filled_memories(
         np.ones((count, 1), np.float32),
         np.zeros((count, PRIOR_SOURCES, codebook.size), np.float32),
     )
-    memory, slopes = SiteMemory(count, codebook.size), ones * beams_a_radian(codebook)
+    memory, slopes = SiteMemory(count, codebook.size), ones * beams_a_radian(codebook.beam_angles)
     filter = BeliefFilter(graphs["update"], graphs["outlook"], memory, slopes, ones * codebook.wraps > 0)
     for stretch in _stretches(corpus, frames):
         belief = filter.start()

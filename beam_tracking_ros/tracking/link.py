@@ -15,9 +15,11 @@ from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
+from beam_tracking_ros.tracking.batches import Steps, run_alone
 from beam_tracking_ros.tracking.filter.memories import SiteMemories
 from beam_tracking_ros.tracking.forecast import Forecast
 from beam_tracking_ros.tracking.inputs.observation import Observation
+from beam_tracking_ros.tracking.lines.lattice import Lattice
 from beam_tracking_ros.tracking.model.installation import Installation
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.monitor import LinkStatus, State
@@ -36,9 +38,7 @@ class Link:
         self.latest: Forecast | None = None
         self._observation: Observation | None = None
         self._inbox: deque[Report] = deque()
-        self._sizes: deque[int] = deque(
-            maxlen=5
-        )  # of the last reports, so that one bad report decides nothing
+        self._sizes: deque[int] = deque(maxlen=5)  # of the last reports: one bad report decides nothing
         self._unused: Counter[str] = Counter()
         self._installation: Installation | None = None
         self._radio: RadioRecord | None = None
@@ -79,28 +79,33 @@ class Link:
 
         Raises InputError when no forecast can be made; the link stays usable.
         """
+        return run_alone(self.deciding(stamp))
+
+    def deciding(self, stamp: int) -> Steps[Forecast]:
+        """`decide`, in steps that many links can take together."""
         place, latest = self._install(), self.latest
         assert self._radio is not None
         if latest is not None and not 0 <= stamp - latest.stamp <= DRIVE_GAP:
             self.begin_drive()
         reports = self._take_reports(place, stamp)
         step = place.step or self._radio.slots.period / SECOND
-        sensed, own_forecast = place.sources.at(stamp, self._observation, reports, self.policy)
+        sensed, own_forecast = yield from place.sources.at(stamp, self._observation, reports, self.policy)
         tracker, index = self._tracker, 0
         if tracker is None or latest is None:
-            tracker = self._tracker = Tracker(place.filter, self.policy, self._radio, stamp, sensed)
+            lattice = Lattice(place.grids, place.filters, stamp)
+            tracker = self._tracker = Tracker(lattice, self.policy, self._radio, stamp, sensed)
         else:
-            tracker.filter, tracker.policy, index = place.filter, self.policy, latest.index + 1
+            tracker.policy, index = self.policy, latest.index + 1
             if stamp == latest.stamp:
                 if reports and self.policy.probing:
-                    beam, power = tracker.revise(stamp, sensed, reports)
+                    beam, power = yield from tracker.revise(stamp, sensed, reports)
                     self.latest = replace(
                         latest, beam=int(place.order[beam]), power=power, state=self._state(stamp)
                     )
                 else:
                     self._inbox.extend(Report(each.stamp, each.powers[place.by_id]) for each in reports)
                 return self.latest or latest
-        verdict = tracker.decide(stamp, sensed, reports, step, place.sources.wanted)
+        verdict = yield from tracker.decide(stamp, sensed, reports, step, place.sources.wanted)
         probabilities, choices, beam = verdict.probabilities, verdict.losses.argmin(axis=1), verdict.beam
         if own_forecast is not None:
             probabilities, choices = own_forecast, own_forecast.argmax(axis=1)
@@ -121,7 +126,7 @@ class Link:
         age = math.nan if tracker.newest_report is None else (stamp - tracker.newest_report) / SECOND
         mismatch = place.away or (place.step is not None and bool(tracker.belief.agreement.sum() < 0))
         return LinkStatus(
-            self._state(stamp), self.latest.power, age, tracker.monitor.probes_per_slot,
+            self._state(stamp), self.latest.power, age, tracker.probes_per_slot,
             radio.clock.offset / SECOND, self._unused + radio.unused, mismatch,
         )  # fmt: skip
 
@@ -133,7 +138,7 @@ class Link:
         assert self._tracker is not None
         if self._outlived:
             return State.NO_REPORTS
-        return self._tracker.monitor.state(stamp, self.policy.mode != "none")
+        return self._tracker.state(stamp)
 
     def _install(self) -> Installation:
         """The model at this site. A model that does not fit the radio serves no beam."""
@@ -152,8 +157,10 @@ class Link:
             )
         swapped = before is not None and before.model.name != self.model.name  # not merely adapted anew
         self._installation = Installation(self.model, site, codebook, self.memories, swapped)
-        if before is None or not np.array_equal(before.order, self._installation.order):
+        if before is None or before.layout != self._installation.layout:
             self._radio, self._tracker = RadioRecord(codebook.size, self.model.card.step), None
+        elif self._tracker:
+            self._tracker.lattice.use(self._installation.filters)
         return self._installation
 
     def _take_reports(self, place: Installation, stamp: int) -> list[Report]:

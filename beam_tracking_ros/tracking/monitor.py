@@ -1,4 +1,4 @@
-"""Names the state of a link, and keeps the figures that diagnostics show."""
+"""Names the state of a link."""
 
 import math
 from collections import Counter
@@ -50,27 +50,18 @@ class _RunningMean:
 
 
 class Monitor:
-    """Of one drive. Stamps are ns."""
+    """Of one line of beams, through one drive. Stamps are ns."""
 
     def __init__(self, stamp: int) -> None:
-        self.probes_per_slot = 0.0
-        self._slots = 0
-        self._answered = stamp  # when the last usable report arrived
-        self._measured = self._signal = stamp  # when it was measured, and when one last showed a signal
+        self._measured = self._signal = stamp  # of the last report, and of the last that showed a signal
         self.clear_level = -math.inf  # dB
         self._on_link, self._elsewhere = _RunningMean(3), _RunningMean(12)
         self._blocked = self._lost = self._collapsed = False
         self._flat = 0  # reports in a row without a signal
         self.unheard = math.inf  # reports in a row without a reading of the link
 
-    def note_report(self, stamp: int) -> None:
-        self._answered = stamp
-
-    def note_slot(self, probes: int, expected_loss: float) -> None:
+    def note_slot(self, expected_loss: float) -> None:
         self._lost = not expected_loss < settings.LOST_LOSS
-        if self._slots:  # the opening sweep does not count
-            self.probes_per_slot += (probes - self.probes_per_slot) / min(self._slots, settings.TRUST_WINDOW)
-        self._slots += 1
 
     def note_label(self, stamp: int) -> None:
         self._measured, self._signal, self.unheard = stamp, stamp, 0
@@ -109,14 +100,9 @@ class Monitor:
     def doubts_signal(self) -> bool:
         return self._flat > 2
 
-    def state(self, stamp: int, expects_reports: bool) -> State:
-        if expects_reports and stamp - self._answered > settings.SILENCE * SECOND:
-            return State.NO_REPORTS
-        if (
-            expects_reports
-            and self.doubts_signal
-            and self._measured - self._signal > settings.SILENCE * SECOND
-        ):
+    def state(self, expects_reports: bool) -> State:
+        flat_for = self._measured - self._signal
+        if expects_reports and self.doubts_signal and flat_for > settings.SILENCE * SECOND:
             return State.NO_SIGNAL
         if self._lost or (expects_reports and self.unheard > 2):  # a report or two may merely be lost
             return State.SEARCHING

@@ -14,6 +14,9 @@ LOBE_SPREAD = 0.25  # share of its depth by which a real lobe may differ from th
 LEVEL_SPREAD = 1.5  # dB by which the link's level may differ from the last report's
 EXACT_NOISE = 0.6  # dB of noise under which the strongest probe of a slot is believed at once
 
+HANDOVER_HOLD = 0.5  # s
+BLOCKAGE_WINDOW = 20.0
+
 # The site memory. A window is how much experience a value averages over, and so how fast it fades.
 QUIRK_WINDOW = 60.0  # readings of one beam
 MOTION_WINDOW = 400.0  # tenths of a second spent in one part of the codebook

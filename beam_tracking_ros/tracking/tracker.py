@@ -11,14 +11,16 @@ import numpy as np
 
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.tracking import settings
-from beam_tracking_ros.tracking.filter.belief import Belief, BeliefFilter, Sensed
-from beam_tracking_ros.tracking.filter.interface import Estimate, Timing
+from beam_tracking_ros.tracking.batches import Steps
+from beam_tracking_ros.tracking.filter.belief import Belief, Sensed
+from beam_tracking_ros.tracking.filter.interface import Timing
+from beam_tracking_ros.tracking.lines.lattice import Beliefs, Lattice, Outlook
+from beam_tracking_ros.tracking.lines.line import Hearing
+from beam_tracking_ros.tracking.lines.probing import Allowance
 from beam_tracking_ros.tracking.model.card import HORIZONS
-from beam_tracking_ros.tracking.monitor import Monitor
+from beam_tracking_ros.tracking.monitor import State
 from beam_tracking_ros.tracking.policy import Policy, allowed_feedback
-from beam_tracking_ros.tracking.probing import Allowance, Prospect, choose_probes
 from beam_tracking_ros.tracking.reports import is_sweep
-from beam_tracking_ros.tracking.serving import LeftPath, ServedBeam
 from beam_tracking_ros.tracking.timing.radio_clock import RadioClock
 from beam_tracking_ros.tracking.timing.slots import LATE_REPORTS, Pace, Slot, SlotHistory
 
@@ -48,76 +50,71 @@ class RadioRecord:
 
 class Tracker:
     def __init__(
-        self, filter: BeliefFilter, policy: Policy, radio: RadioRecord, stamp: int, sensed: Sensed
+        self, lattice: Lattice, policy: Policy, radio: RadioRecord, stamp: int, sensed: Sensed
     ) -> None:
-        self.filter, self.policy, self._radio = filter, policy, radio
-        self._unasked = np.zeros(filter.memory.size, bool)
-        self._history = SlotHistory(Slot(stamp - 2 * SECOND, sensed, self._unasked, belief=filter.start()))
-        self.monitor = Monitor(stamp)
+        self.lattice, self.policy, self._radio = lattice, policy, radio
+        self._unasked = np.zeros(lattice.size, bool)
+        self._history = SlotHistory(Slot(stamp - 2 * SECOND, sensed, self._unasked, beliefs=lattice.start()))
         self.newest_report: int | None = None  # when it was measured
-        self._served, self._credit = ServedBeam(), 0.0  # the credit is in probes, saved against the budget
-        self._regret = np.zeros((1, filter.memory.size), np.float32)
-        self._left_path = LeftPath(filter.memory.size)
-        self._weakest = math.inf  # dB, of all readings
-        self._opened, self._strays = False, 0
+        self.answered = stamp  # when the last usable report arrived
+        self.probes_per_slot = 0.0  # a running mean
+        self._credit = 0.0  # probes saved against the budget
+        self._opened, self._strays, self._slots = False, 0, 0
         radio.clock.begin_drive()
 
     @property
     def belief(self) -> Belief:
-        belief = self._history.newest_taken.belief
-        assert belief is not None
-        return belief
+        """Of the array that serves."""
+        return self._history.newest_taken.beliefs[self.lattice.leading]
 
     def decide(
         self, stamp: int, sensed: Sensed, reports: list[Report], step: float, wanted: np.ndarray
-    ) -> Verdict:
+    ) -> Steps[Verdict]:
         """One slot. `reports` have arrived since the last; `step` is the seconds between horizons.
 
         The beams `wanted` are probed too, where the radio serves its strongest probe at once.
         """
-        self._radio.slots.note(stamp)
+        radio, lattice, policy = self._radio, self.lattice, self.policy
+        radio.slots.note(stamp)
         self._file(reports, stamp, sensed)
         slot = self._slot_at(stamp, sensed)
 
-        belief, since = self._belief_at(stamp, sensed)
-        ahead = np.append(step * np.arange(HORIZONS), [self.policy.lead_time] * bool(self.policy.lead_time))
-        leads = (max(stamp - since, 0) + ahead * SECOND) / self._radio.period
-        probabilities, losses, prospect = self.filter.outlook(belief, leads[None].astype(np.float32), sensed)
+        beliefs, since = yield from self._beliefs_at(stamp, sensed)
+        ahead = [step * horizon for horizon in range(HORIZONS)] + [policy.lead_time] * bool(policy.lead_time)
+        leads = (max(stamp - since, 0) + np.array(ahead) * SECOND) / radio.period
+        outlooks = yield from lattice.outlooks(beliefs, leads, sensed)
 
-        at_use = losses[0, -1 if self.policy.lead_time else 0]
-        beam = self._serve(at_use, belief.estimate)
-        slot.asked = self._choose_probes(stamp, belief, prospect, wanted)
+        at_use = -1 if policy.lead_time else 0
+        expected = [outlook.losses[at_use] for outlook in outlooks]
+        lattice.serve(beliefs, expected, radio.slots.period / SECOND, radio.period, policy.tolerated_loss)
+        slot.asked = yield from self._choose_probes(stamp, beliefs, outlooks, wanted)
 
-        slot.expect(losses[0, 0])
-        self._radio.clock.note_decision(stamp, slot.asked)
-        self.monitor.note_slot(int(slot.asked.sum()), float(at_use[beam]))
+        slot.aim = lattice.aim(outlooks)
+        self._note_probes(stamp, slot.asked)
         self._history.trim()
-        power = self._power(belief, float(at_use[beam]))
-        return Verdict(probabilities[0, :HORIZONS], losses[0, :HORIZONS], beam, slot.asked, power)
+        probabilities, losses = lattice.joined(outlooks)
+        return Verdict(probabilities[:HORIZONS], losses[:HORIZONS], lattice.beam, slot.asked, self._power())
 
-    def revise(self, stamp: int, sensed: Sensed, reports: list[Report]) -> tuple[int, float]:
+    def revise(self, stamp: int, sensed: Sensed, reports: list[Report]) -> Steps[tuple[int, float]]:
         """The beam and its power for the slot at `stamp`, now that more reports have arrived within it."""
         self._file(reports, stamp, sensed)
-        belief, since = self._belief_at(stamp, sensed)
-        estimate, slot = belief.estimate, self._history.nearest(stamp)
-        exact = not estimate.stepped.item() and estimate.noise.item() < settings.EXACT_NOISE
+        beliefs, since = yield from self._beliefs_at(stamp, sensed)
+        estimate, slot = beliefs[self.lattice.leading].scalars, self._history.nearest(stamp)
+        exact = not estimate.stepped and estimate.noise < settings.EXACT_NOISE
         readings = slot.readings if slot and exact and not self.policy.lead_time else None
         if readings is not None and np.isfinite(readings).any():
-            beam = self._served.beam = int(np.nanargmax(readings))
+            self.lattice.keep(beam := int(np.nanargmax(readings)))
             return beam, float(readings[beam])
         lead = (max(stamp - since, 0) + self.policy.lead_time * SECOND) / self._radio.period
-        losses = self.filter.outlook(belief, np.array([[lead]], np.float32), sensed)[1][0, 0]
-        beam = self._served.choose(losses, self._radio.slots.period / SECOND)
-        return beam, self._power(belief, float(losses[beam]))
+        outlooks = yield from self.lattice.outlooks(beliefs, np.array([lead]), sensed)
+        self.lattice.revise(beliefs, [each.losses[0] for each in outlooks], self._radio.slots.period / SECOND)
+        return self.lattice.beam, self._power()
 
-    def _serve(self, losses: np.ndarray, estimate: Estimate) -> int:
-        seconds, speed = self._radio.slots.period / SECOND, estimate.rate.item() * SECOND / self._radio.period
-        self._served.note_motion(speed / len(losses), seconds)
-        beam = self._served.choose(losses, seconds)
-        doubt = self._left_path.doubt(beam, estimate, self.monitor.clear_level, speed, seconds)
-        stretch = max(1.5 * estimate.width.item(), 1)
-        self._regret += doubt * (self.policy.tolerated_loss / settings.LOOK_BACK_SLOTS / stretch)
-        return beam
+    def state(self, stamp: int) -> State:
+        expects_reports = self.policy.mode != "none"
+        if expects_reports and stamp - self.answered > settings.SILENCE * SECOND:
+            return State.NO_REPORTS
+        return self.lattice.monitor.state(expects_reports)
 
     def _slot_at(self, stamp: int, sensed: Sensed) -> Slot:
         if (slot := self._history.nearest(stamp)) is None or slot.stamp != stamp:
@@ -142,7 +139,7 @@ class Tracker:
                 )
             history.file(Report(stamp, report.powers), slot)
             self.newest_report = max(stamp, self.newest_report or stamp)
-            self.monitor.note_report(now)
+            self.answered = now
 
     def _measured_at(self, report: Report, now: int) -> int | None:
         """The report's stamp on the slots' clock; None if the filter cannot go back that far."""
@@ -156,65 +153,38 @@ class Tracker:
             return last
         return None if self._strays else stamp
 
-    def _belief_at(self, now: int, sensed: Sensed) -> tuple[Belief, int]:
-        """Take in the slots that have a report or will get none. Gives the belief, and its time."""
+    def _beliefs_at(self, now: int, sensed: Sensed) -> Steps[tuple[Beliefs, int]]:
+        """Take in the slots that have a report or will get none. Gives the beliefs, and their time."""
         period, last = self._radio.period, self._history.newest_taken
         delay = settings.SILENCE * SECOND if self._radio.delay is None else self._radio.delay
         overdue = now - (0 if self.policy.mode == "none" else delay + 2.5 * period)
         for slot in self._history.untaken():
             if slot.reports or last.stamp + 0.75 * period < slot.stamp <= overdue:
-                slot.belief, last = self._after(last, slot), slot
-        assert last.belief is not None
-        if last.belief.estimate.width.item():
-            return last.belief, last.measured_at
-        return self._after(last, Slot(now, sensed, self._unasked)), now  # nothing is known yet but the priors
+                slot.beliefs, last = (yield from self._after(last, slot)), slot
+        if last.beliefs[0].scalars.width:
+            return last.beliefs, last.measured_at
+        return (yield from self._after(last, Slot(now, sensed, self._unasked))), now  # only priors are known
 
-    def _after(self, last: Slot, slot: Slot) -> Belief:
-        assert last.belief is not None
-        period, begun = self._radio.period, last.belief.estimate.width.item()
+    def _after(self, last: Slot, slot: Slot) -> Steps[Beliefs]:
+        period, begun = self._radio.period, last.beliefs[0].scalars.width
         reported = np.full(len(slot.asked), np.nan, np.float32) if slot.readings is None else slot.readings
-        readings, is_label = allowed_feedback(self.policy, reported[None])
-        heard = np.isfinite(readings[0])
+        (readings,), (is_label,) = allowed_feedback(self.policy, reported[None])
+        heard = np.isfinite(readings)
         # Beams that were asked for and left out are weak, provided that the radio answered this decision.
-        answers = bool(slot.reports) and not is_label[0] and not (heard & ~slot.asked).any()
+        answers = bool(slot.reports) and not is_label and not (heard & ~slot.asked).any()
         elapsed = min(max((slot.measured_at - last.measured_at) / period, 0.01), 30) if begun else 1.0
-        timing = Timing(
-            *np.array([elapsed, period / SECOND, is_label[0], self.filter.wraps.item()], "f4")[:, None, None]
-        )
+        timing = Timing(*np.array([elapsed, period / SECOND, is_label, 0], np.float32)[:, None, None])
         asked = slot.asked if answers else self._unasked
-        self._weakest = float(np.fmin.reduce(readings[0], initial=self._weakest))
-        # A reading may be lost. But a link that is left out twice has fallen under the radio's floor.
-        if answers and 0 < self.monitor.unheard < math.inf and not heard[slot.best_probe]:
-            readings = np.where(asked & ~heard, np.float32(self._weakest - 3), readings)
-        belief = self.filter.update(last.belief, readings, asked[None], timing, slot.sensed, not slot.learnt)
-        self._opened |= bool(heard.any() and (asked.all() or is_label[0] or is_sweep(reported)))
-        if is_label[0] and not slot.learnt:
-            self.monitor.note_label(slot.stamp)
-        elif (heard.any() or asked.any()) and not slot.learnt:
-            self._watch(slot, last.belief.estimate, belief.estimate, answers)
-        slot.learnt |= bool(heard.any())
-        return belief
-
-    def _watch(self, slot: Slot, before: Estimate, after: Estimate, answers: bool) -> None:
-        """Tell the monitor of a report."""
-        assert slot.readings is not None
-        size, beams = len(slot.readings), np.flatnonzero(np.isfinite(slot.readings))
-        implied = float(np.fmax.reduce(slot.readings)) + slot.least_loss
-        if answers and self.policy.mode == "adaptive" and self.monitor.collapses(implied):
-            self._regret += self.policy.tolerated_loss  # every stretch gets a probe
-        apart = np.abs(
-            beams - (before.centre + before.rate if before.started.item() else after.centre).item()
-        )
-        apart = np.minimum(apart, size - apart) if self.filter.wraps.item() else apart
-        lobe = min(2 * after.width.item() + 0.5, max(size / 4, 1))
-        nearest = beams[[apart.argmin()]] if len(beams) and apart.min() <= lobe else beams[:0]
-        elsewhere = beams[(apart > min(lobe, size / 4)) & ~np.isin(beams, nearest)]
-        readings = (slot.readings[each].tolist() for each in (nearest, elsewhere))
-        self.monitor.note_readings(slot.stamp, after.level.item(), *readings)
+        hearing = Hearing(slot.stamp, readings, asked, None, timing, slot.sensed, not slot.learnt)
+        beliefs = yield from self.lattice.after(last.beliefs, hearing, slot.aim, self.policy)
+        if heard.any():
+            slot.learnt = True
+            self._opened = self._opened or bool(asked.all() or is_label or is_sweep(reported))
+        return beliefs
 
     def _choose_probes(
-        self, stamp: int, belief: Belief, prospect: Prospect, wanted: np.ndarray
-    ) -> np.ndarray:
+        self, stamp: int, beliefs: Beliefs, outlooks: list[Outlook], wanted: np.ndarray
+    ) -> Steps[np.ndarray]:
         policy, size = self.policy, len(self._unasked)
         if not policy.probing:
             return np.full(size, policy.mode == "sweep")
@@ -231,19 +201,30 @@ class Tracker:
             most = max(int(self._credit + 2 * policy.probe_budget + 2), 0)
             fewest = int(self._credit + policy.probe_budget > 0)
         prompt = (self._radio.delay or 0) < 1.5 * self._radio.period
-        terms = (fewest, most, price, prompt and not belief.estimate.stepped.item())
-        allowance = Allowance(*(np.array([[term]]) for term in terms))
-        probes = choose_probes(
-            prospect, np.array([self._served.beam]), allowance, pending[None], self._regret
-        )[0]
-        probes |= wanted & allowance.instant.item()
-        if self.monitor.doubts_signal and probes.any() and not probes[self._served.beam]:
+        instant = prompt and not beliefs[self.lattice.leading].scalars.stepped
+        allowance = Allowance(*(np.array([[term]]) for term in (fewest, most, price, instant)))
+        probes = yield from self.lattice.probes(beliefs, outlooks, allowance, pending)
+        if policy.mode == "adaptive":
+            seconds, delay = (
+                self._radio.slots.period / SECOND,
+                max(self._radio.delay or 0, self._radio.period) / SECOND,
+            )
+            probes[self.lattice.looks(beliefs, stamp, seconds, delay, price)] = True
+        if instant:
+            probes |= wanted
+        if self.lattice.monitor.doubts_signal and probes.any() and not probes[beam := self.lattice.beam]:
             # Probes on a lobe's two flanks read alike, as noise does. Its peak tells the two apart.
-            probes[np.flatnonzero(probes)[0]], probes[self._served.beam] = probes.sum() < most, True
-        self._credit = (
-            min(self._credit + policy.probe_budget - probes.sum(), size) if policy.probe_budget else 0
-        )
+            probes[np.flatnonzero(probes)[0]], probes[beam] = probes.sum() < most, True
+        if policy.probe_budget:
+            self._credit = min(self._credit + policy.probe_budget - probes.sum(), size)
         return probes
+
+    def _note_probes(self, stamp: int, probes: np.ndarray) -> None:
+        self._radio.clock.note_decision(stamp, probes)
+        if self._slots:  # the opening sweep does not count
+            change = np.count_nonzero(probes) - self.probes_per_slot
+            self.probes_per_slot += change / min(self._slots, settings.TRUST_WINDOW)
+        self._slots += 1
 
     def _pending(self, now: int) -> np.ndarray:
         """(beams,) asked for, and on their way. A slow radio skips the decisions between its turns."""
@@ -256,6 +237,5 @@ class Tracker:
                 pending = pending | slot.asked
         return pending
 
-    def _power(self, belief: Belief, expected_loss: float) -> float:
-        measures = self.policy.mode not in ("none", "best") and belief.estimate.started.item()
-        return belief.estimate.level.item() - expected_loss if measures else math.nan
+    def _power(self) -> float:
+        return math.nan if self.policy.mode in ("none", "best") else self.lattice.power

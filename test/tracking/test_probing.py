@@ -4,7 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
-from beam_tracking_ros.tracking.probing import Allowance, Prospect, choose_beam, choose_probes
+from beam_tracking_ros.tracking.lines.probing import Allowance, Prospect, best_probes, bids_for
+from beam_tracking_ros.tracking.lines.serving import ServedBeam
 
 BEAMS, WIDTH = np.arange(64), 3.0
 TABLE = np.minimum(4.3 * np.square(np.subtract.outer(BEAMS, BEAMS) / WIDTH), 10).astype(np.float32)
@@ -25,7 +26,9 @@ def probes(weights, fewest=1, most=64, instant=False, pending=(), regret=None):
     allowance = Allowance(
         fewest * one, most * one, (0.075 if most > fewest else np.inf) * one, instant * one > 0
     )
-    chosen = choose_probes(prospect, losses.argmin(axis=1), allowance, np.isin(BEAMS, pending)[None], regret)
+    bids = bids_for(prospect, losses.argmin(axis=1), allowance, np.isin(BEAMS, pending)[None], regret)
+    chosen = best_probes(np.maximum(bids.nearby, bids.searching), allowance)
+    regret[:] = bids.regret_after(chosen)
     return np.flatnonzero(chosen)
 
 
@@ -66,5 +69,5 @@ def test_a_slight_doubt_leads_to_a_look_from_time_to_time():
 
 
 def test_a_near_tie_causes_no_switch():
-    losses = np.array([[0.27, 0.25, 2.0], [0.6, 0.25, 2.0]])
-    assert choose_beam(losses, np.array([0, 0])).tolist() == [0, 1]
+    served, losses = ServedBeam(), np.array([[0.2, 0.25, 2.0], [0.27, 0.25, 2.0], [0.6, 0.25, 2.0]])
+    assert [served.choose(each, 0.1) for each in losses] == [0, 0, 1]

@@ -15,12 +15,13 @@ from beam_tracking_ros.networks.layers import Tensors
 from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
 from beam_tracking_ros.networks.tracker.site_filter import SiteFilter
 from beam_tracking_ros.radio.measuring import measured
+from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.filter.belief import Belief, BeliefFilter, Sensed
 from beam_tracking_ros.tracking.filter.interface import KNOTS, Timing
 from beam_tracking_ros.tracking.filter.memory import SiteMemory
 from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.inputs.geometry import Course
-from beam_tracking_ros.tracking.probing import Allowance, choose_beam, choose_probes
+from beam_tracking_ros.tracking.lines.probing import Allowance, best_probes
 
 LONGEST_DELAY, FARTHEST = 4, 8  # slots: from a report to the decision that has it, and to the last horizon
 MODES = ("none", "best", "sweep", "probe", "adaptive")
@@ -189,18 +190,24 @@ class ClosedLoop:
             self._filter.memory.forget(forgetful)
 
     def _decide(self, terms: Terms, leads: np.ndarray, sensed: Sensed) -> np.ndarray:
-        _, _, prospect = self._filter.outlook(self._belief, leads, sensed)
-        self._served = choose_beam(prospect.losses, self._served)
+        probabilities, losses = (each[:, 0] for each in self._filter.outlook(self._belief, leads, sensed))
+        rows, best = np.arange(len(losses)), losses.argmin(axis=1)
+        stay = (self._served >= 0) & (losses[rows, self._served] - losses[rows, best] < settings.SWITCH_COST)
+        self._served = np.where(stay, self._served, best)
         estimate, adaptive = self._belief.estimate, terms.mode == MODES.index("adaptive")
         count = np.where(terms.mode == MODES.index("probe"), terms.probes, 1).astype(int)
         allowance = Allowance(
             count,
-            np.where(adaptive, prospect.losses.shape[1], count),
+            np.where(adaptive, losses.shape[1], count),
             np.where(adaptive, terms.price, np.inf),
             (terms.delay <= 1) & (estimate.stepped == 0),
         )
         pending = np.logical_or.reduce(self._asked[:, 1:], axis=1)
-        probes = choose_probes(prospect, self._served, allowance, pending, self._regret)
+        bids = self._filter.bids(
+            self._belief, probabilities, losses, self._served, allowance, pending, self._regret
+        )
+        probes = best_probes(np.maximum(bids.nearby, bids.searching), allowance)
+        self._regret = bids.regret_after(probes)
         return probes | ((estimate.started == 0) & ~pending.all(axis=1, keepdims=True))
 
     def _begin_drives(self, rows: np.ndarray, powers: np.ndarray) -> None:

@@ -39,7 +39,9 @@ class SitePassages:
             memories = filled_memories(
                 corpus, np.flatnonzero(here & fitted), graphs, self._folds != folds[:, None]
             )
-            rig = Rig(corpus.period, corpus.ranked.wraps, beams_a_radian(corpus.ranked), 0.0, True)
+            rig = Rig(
+                corpus.period, corpus.ranked.wraps, beams_a_radian(corpus.ranked.beam_angles), 0.0, True
+            )
             for fold, memory in zip(folds, memories, strict=True):
                 self._rigs[site, fold] = rig._replace(memory=memory, agreement=self.agreements[site])
 

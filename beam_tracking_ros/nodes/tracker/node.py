@@ -1,10 +1,11 @@
 """The tracker node: frames and reports in; `beam_forecast`, `beam` and `link_state` out."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,7 @@ from beam_tracking_ros.nodes.tracker.model_loader import ModelLoader
 from beam_tracking_ros.nodes.tracker.served_link import ServedLink, with_views_for
 from beam_tracking_ros.nodes.tracker.slot_pacer import SlotStart
 from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.tracking.batches import Steps, run_alone, run_together
 from beam_tracking_ros.tracking.filter.memories import SiteMemories
 from beam_tracking_ros.tracking.inputs.observation import Observation
 from beam_tracking_ros.tracking.link import Link
@@ -90,25 +92,20 @@ class TrackerNode(BaseNode):
         Alarm(self, partial(self.get_logger().info, ready)).set(0)  # once the whole process is spinning
 
     def deliver(self, deliveries: list[Delivery]) -> None:
-        """Keeps each link's order. Of a backlog of reports, only the newest can begin a slot."""
+        """Keeps each link's order. The links of one batch share their networks' calls."""
         self._fit.observe(deliveries)
         if self._supports:
             self._supports.observe(deliveries)
         if self._memory and deliveries:
             self._memory.note_change()
-        newest = {each.link: each.item for each in deliveries}
-        for name, item, arrived in deliveries:
-            if isinstance(item, Mark):
-                self._on_mark(item, arrived)
-            elif isinstance(item, Observation):
-                self._served(name).observe(item, arrived)
-                self._advance(self._links[name], arrived)
-            elif isinstance(item, Report):
-                self._served(name).report(item, arrived)
-                if item is newest[name]:
-                    self._advance(self._links[name], arrived)
-            elif name in self._links:
-                self._links.pop(name).close()
+        for _, run in groupby(deliveries, lambda each: isinstance(each.item, Mark)):
+            by_link = defaultdict(list)
+            for each in run:
+                if isinstance(each.item, Mark):
+                    self._on_mark(each.item, each.arrived)
+                else:
+                    by_link[each.link].append(each)
+            run_together(map(self._follow, by_link.values()))
 
     def apply_settings(self, settings: Parameters, changed: set[str]) -> None:
         model = self._loader.model(settings.model) if "model" in changed else None
@@ -148,15 +145,28 @@ class TrackerNode(BaseNode):
         self.needs = Needs.of(self.model.card, self.settings.policy)
         self._announce(self.needs)
 
-    def _advance(self, served: ServedLink, now: int) -> None:
+    def _follow(self, deliveries: list[Delivery]) -> Steps[None]:
+        """Of one link. Of a backlog of reports, only the newest can begin a slot."""
+        for name, item, arrived in deliveries:
+            if isinstance(item, Observation):
+                self._served(name).observe(item, arrived)
+                yield from self._advance(self._links[name], arrived)
+            elif isinstance(item, Report):
+                self._served(name).report(item, arrived)
+                if item is deliveries[-1].item:
+                    yield from self._advance(self._links[name], arrived)
+            elif name in self._links:
+                self._links.pop(name).close()
+
+    def _advance(self, served: ServedLink, now: int) -> Steps[None]:
         if self._rate:
-            served.advance(now)
+            yield from served.advance(now)
             self._plan_tick(served)
 
     def _look_after_links(self) -> None:
         """Also while nothing arrives: a frame may be waiting for a radio that has died."""
+        run_together([self._advance(served, time.time_ns()) for served in self._links.values()])
         for served in self._links.values():
-            self._advance(served, time.time_ns())
             served.tell_state()
 
     def _move_beams_on(self) -> None:
@@ -175,9 +185,9 @@ class TrackerNode(BaseNode):
         if mark.action == "restart":
             self._served("").link = self._new_link()
         elif mark.action == "decide":
-            self._forecasts += self._served("").begin(SlotStart(mark.number, mark.number, arrived))
+            self._forecasts += run_alone(self._served("").begin(SlotStart(mark.number, mark.number, arrived)))
         elif mark.action == "revise":
-            self._served("").revise()
+            run_alone(self._served("").revise())
         elif mark.action == "serve":
             self._served("").serve(mark.number if mark.number >= 0 else None)
         else:

@@ -20,6 +20,7 @@ from beam_tracking_ros.nodes.tracker.link_reporter import LinkReporter
 from beam_tracking_ros.nodes.tracker.slot_pacer import SlotPacer, SlotStart
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.tracking import settings
+from beam_tracking_ros.tracking.batches import Steps
 from beam_tracking_ros.tracking.forecast import Forecast
 from beam_tracking_ros.tracking.inputs.observation import Observation
 from beam_tracking_ros.tracking.link import Link
@@ -100,23 +101,23 @@ class ServedLink:
             repeats = not (before and self._measured and before.isdisjoint(self._measured))
             self._paced().note_report(report.stamp, arrived, self._answers(report), repeats)
 
-    def advance(self, now: int) -> None:
+    def advance(self, now: int) -> Steps[None]:
         """In real time: begin a slot if one is due, else revise the beam with the reports that have come."""
         if (slot := self._pacer.due(now)) is not None:
-            self.begin(slot)
+            yield from self.begin(slot)
         elif not self._revisable:
             return
         elif self._forecast is None and self._slot is not None:  # a report may tell what was missing
-            self.begin(self._slot)
+            yield from self.begin(self._slot)
         else:
-            self.revise()
+            yield from self.revise()
         self.serve()
 
-    def begin(self, slot: SlotStart) -> bool:
+    def begin(self, slot: SlotStart) -> Steps[bool]:
         """Decide, and publish the forecast. False if the link can make none."""
         self._slot, self._beam = slot, None
         self._slots.note(slot.stamp)
-        if (forecast := self._decide(slot.stamp)) is not None:
+        if (forecast := (yield from self._decide(slot.stamp))) is not None:
             message = forecast_bytes(forecast, self._node.settings.array_frame, slot.cause)
             self._pacer.note_forecast(now := time.time_ns())
             self._forecasts.publish(message)
@@ -124,9 +125,9 @@ class ServedLink:
             self.reporter.note_forecast(now - slot.arrived)
         return forecast is not None
 
-    def revise(self) -> None:
+    def revise(self) -> Steps[None]:
         if self._revisable and self._forecast is not None:
-            self._decide(self._forecast.stamp)
+            yield from self._decide(self._forecast.stamp)
 
     def serve(self, kept: int | None = None) -> None:
         """Publish `beam`: once for each slot, and again whenever it changes.
@@ -174,10 +175,10 @@ class ServedLink:
         shares_stamp = self._slot is not None and report.stamp == self._slot.stamp == self._slot.cause
         return (shares_stamp and self._measured <= asked) or None
 
-    def _decide(self, stamp: int) -> Forecast | None:
+    def _decide(self, stamp: int) -> Steps[Forecast | None]:
         self._revisable = False
         try:
-            self._forecast = self.link.decide(stamp)
+            self._forecast = yield from self.link.deciding(stamp)
         except InputError as error:
             self._forecast = None
             self._node.complain(error)

@@ -1,13 +1,14 @@
 """Runs the filter's two networks with the site memory and the priors, for n links at once.
 
-A live link passes one row and onnxruntime; training passes many and torch.
+Live links pass onnxruntime and share one site; training passes torch, and a site for each row.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from beam_tracking_ros.tracking.batches import Call
 from beam_tracking_ros.tracking.filter.interface import (
     KNOTS,
     PER_BEAM,
@@ -21,7 +22,7 @@ from beam_tracking_ros.tracking.filter.memory import SiteMemory
 from beam_tracking_ros.tracking.filter.priors import agreement_after, pooled, softmax
 from beam_tracking_ros.tracking.inputs.features import Arrays, Network
 from beam_tracking_ros.tracking.inputs.geometry import PLACE_SIZE, Course
-from beam_tracking_ros.tracking.probing import Prospect
+from beam_tracking_ros.tracking.lines.probing import Allowance, Bids, Prospect, bids_for
 
 
 class Belief(NamedTuple):
@@ -34,6 +35,11 @@ class Belief(NamedTuple):
     @property
     def estimate(self) -> Estimate:
         return Estimate(*self.state.T[: len(Estimate._fields), :, None])
+
+    @property
+    def scalars(self) -> Estimate:
+        """The first drive's estimate, as plain numbers."""
+        return Estimate(*self.state[0, : len(Estimate._fields)].tolist())
 
 
 class Sensed(NamedTuple):
@@ -59,6 +65,11 @@ class BeliefFilter:
         per_beam, state, agreement = (np.zeros(shape, np.float32) for shape in shapes)
         return Belief(per_beam, state, agreement + self.first_agreement)
 
+    def call(self, method: str, belief: Belief, *arguments: Any) -> Call:
+        """One link's call of a method. Links with the same networks and memory may share it."""
+        kind = method, id(self.update_network), id(self.memory), self.wraps.item(), arguments[0].shape
+        return Call(kind, getattr(self, method), (belief, *arguments))
+
     def update(
         self,
         belief: Belief,
@@ -66,9 +77,12 @@ class BeliefFilter:
         asked: np.ndarray,
         timing: Timing,
         sensed: Sensed,
-        learn: bool = True,
+        learns: np.ndarray | bool = True,
     ) -> Belief:
-        """Take in one report: `readings` (n, beams) in dB, NaN where there is none, to the probes `asked`."""
+        """Take in one report: `readings` (n, beams) in dB, NaN where there is none, to the probes `asked`.
+
+        The site memory learns from the rows where `learns` (n, 1) is set.
+        """
         inputs = self._inputs(belief, sensed) | {
             "readings": readings,
             "asked": asked.astype(np.float32),
@@ -78,20 +92,28 @@ class BeliefFilter:
         outputs = self.update_network(inputs)
         agreement = agreement_after(belief.agreement, sensed.priors, outputs["belief"], outputs["heard"])
         after = Belief(outputs["next_per_beam"], outputs["next_state"], agreement)
-        if learn and self.remembers:
-            seconds = timing.elapsed * timing.period
-            self.memory.learn(belief.estimate, after.estimate, outputs, sensed.course, seconds)
+        if self.remembers and (heard := outputs["heard"] * learns).any():
+            lessons, seconds = outputs | {"heard": heard}, timing.elapsed * timing.period
+            self.memory.learn(belief.estimate, after.estimate, lessons, sensed.course, seconds)
         return after
 
-    def outlook(
-        self, belief: Belief, leads: np.ndarray, sensed: Sensed
-    ) -> tuple[np.ndarray, np.ndarray, Prospect]:
-        """Probabilities and expected losses (n, leads, beams), and the first lead in full.
+    def outlook(self, belief: Belief, leads: np.ndarray, sensed: Sensed) -> tuple[np.ndarray, np.ndarray]:
+        """Probabilities and expected losses (n, leads, beams). `leads` are periods since the last report."""
+        wraps = self.wraps * np.ones((len(leads), 1), np.float32)
+        outputs = self.outlook_network(self._inputs(belief, sensed) | {"leads": leads, "wraps": wraps})
+        return softmax(outputs["logits"]), outputs["losses"]
 
-        `leads` (n, leads) are in report periods since the last report.
-        """
-        inputs = self._inputs(belief, sensed)
-        outputs = self.outlook_network(inputs | {"leads": leads, "wraps": self.wraps.astype(np.float32)})
+    def bids(
+        self,
+        belief: Belief,
+        probabilities: np.ndarray,
+        losses: np.ndarray,
+        beam: np.ndarray,
+        allowance: Allowance,
+        pending: np.ndarray,
+        regret: np.ndarray,
+    ) -> Bids:
+        """See `bids_for`. The lobe that the filter has learnt stands in for a table of losses."""
         estimate, size = belief.estimate, self.memory.size
         width, depth = estimate.width[:, :, None], estimate.depth[:, :, None]
         turn = np.float32(size) * self.wraps[:, :, None]
@@ -100,25 +122,14 @@ class BeliefFilter:
             apart = (beams[:, :, None] - best[:, None]).astype(np.float32)
             return lobe_loss(apart - turn * np.rint(apart / size), width, depth)
 
-        probabilities = softmax(outputs["logits"])
-        return (
-            probabilities,
-            outputs["losses"],
-            Prospect(
-                probabilities[:, 0],
-                outputs["losses"][:, 0],
-                loss_table,
-                estimate.width,
-                estimate.noise,
-                self.wraps,
-            ),
-        )
+        prospect = Prospect(probabilities, losses, loss_table, estimate.width, estimate.noise, self.wraps)
+        return bids_for(prospect, beam, allowance, pending, regret)
 
     def _inputs(self, belief: Belief, sensed: Sensed) -> Arrays:
         return {
             "per_beam": belief.per_beam,
             "state": belief.state,
-            "quirks": self.memory.quirks(),
+            "quirks": self.memory.quirks(len(belief.state)),
             "site_prior": self.memory.prior(sensed.course),
             "sensor_prior": pooled(sensed.priors, belief.agreement),
         }
@@ -131,6 +142,6 @@ def check_filter(update: Network, outlook: Network, size: int) -> None:
     sensed = Sensed(Course.of(np.ones((1, PLACE_SIZE))), np.zeros((1, PRIOR_SOURCES, size), np.float32))
     sweep = np.zeros((1, size), np.float32)
     belief = filter.update(filter.start(), sweep, sweep == 0, Timing(ones, ones, 0 * ones, 0 * ones), sensed)
-    probabilities, losses, _ = filter.outlook(belief, ones, sensed)
+    probabilities, losses = filter.outlook(belief, ones, sensed)
     if probabilities.shape != (1, 1, size) or not np.isfinite(probabilities + losses).all():
         raise ValueError("its forecast is malformed")

@@ -13,7 +13,7 @@ from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.model.card import KnownSite, ModelCard
 from beam_tracking_ros.tracking.model.file import ModelFile
 
-MOST_SITES = 16  # the one that was used longest ago goes first
+MOST_MEMORIES = 64  # one for each line at each site; the one that was used longest ago goes first
 _PRESET = "site memory"
 
 
@@ -24,11 +24,19 @@ class SiteMemories:
         self._held: list[tuple[KnownSite, str, SiteMemory]] = []  # with a digest of the rig
 
     def at(
-        self, site: Site, codebook: Codebook, first: Arrays | None = None, replace: bool = False
+        self,
+        site: Site,
+        codebook: Codebook,
+        line: tuple[int, int],
+        first: Arrays | None = None,
+        replace: bool = False,
     ) -> SiteMemory:
-        """A new memory starts from `first`, a model's own. With `replace`, so does an old one."""
+        """Of one `line` of the codebook, given by its number and its size.
+
+        A new memory starts from `first`, a model's own. With `replace`, so does an old one.
+        """
         angles = codebook.beam_angles
-        beams = (codebook.beams, codebook.receive_beams, bool(site.array_on_vehicle))
+        beams = (codebook.beams, codebook.receive_beams, bool(site.array_on_vehicle), line)
         rig = hashlib.sha256(
             repr((beams, None if angles is None else np.sort(angles).round(3).tolist())).encode()
         )
@@ -36,14 +44,14 @@ class SiteMemories:
         found = next(
             (each for each in self._held if each[1] == key and each[0].matches(site) is not False), None
         )
-        memory = found[2] if found else SiteMemory(1, codebook.size)
+        memory = found[2] if found else SiteMemory(1, line[1])
         if first and (replace or not found):
             memory.fill(first)
         known = KnownSite(name=site.name, base_station=site.base_station)
         if found:
             known = found[0].model_copy(update=known.model_dump(exclude_none=True))
         self._held = [
-            *(each for each in self._held[1 - MOST_SITES :] if each is not found),
+            *(each for each in self._held[1 - MOST_MEMORIES :] if each is not found),
             (known, key, memory),
         ]
         return memory
@@ -78,7 +86,7 @@ class SiteMemories:
             file = ModelFile.read(path, str(path))
             if file.card.preset != _PRESET:
                 raise InputError(advice)
-            for index, known in enumerate(file.card.sites[-MOST_SITES:]):
+            for index, known in enumerate(file.card.sites[-MOST_MEMORIES:]):
                 parts = [
                     (name.split("/"), array)
                     for name, array in file.arrays.items()

@@ -1,7 +1,7 @@
 """The site memory: what the tracker has learnt of a site from its own reports.
 
 It is a set of running means of fixed size, so it is bounded, and old experience fades as new comes in.
-It holds n sites at once, because training drives many; a live link has one.
+It serves n links at once: in training each has a site of its own, and live they all share one.
 """
 
 import numpy as np
@@ -13,6 +13,7 @@ from beam_tracking_ros.tracking.inputs.geometry import Course
 BEARINGS = 360  # one a degree, for each of the two directions of travel
 SUDDEN_FALL = 3.0  # dB from one report to the next
 _NEARBY = np.arange(-5, 7)  # bearings that are read together, since a fast vehicle skips some
+_HERE = np.zeros(1, int)
 _KNOTS = np.arange(KNOTS, dtype=np.float32)
 _RIDGE = 0.5 * np.eye(4, dtype=np.float32)
 
@@ -47,10 +48,11 @@ class SiteMemory:
         for name, own in self.arrays.items():
             own[:] = arrays[name]
 
-    def quirks(self) -> np.ndarray:
-        """(n, beams, OFFSET_BINS) dB."""
+    def quirks(self, links: int) -> np.ndarray:
+        """(links, beams, OFFSET_BINS) dB."""
         own = self.arrays
-        return own["lobe"][:, 0, None] + own["gain"][:, 0, :, None] + own["quirk"][:, 0]
+        quirks = own["lobe"][:, 0, None] + own["gain"][:, 0, :, None] + own["quirk"][:, 0]
+        return quirks.repeat(links // len(quirks), axis=0)
 
     def habits(self, course: Course, beams_a_radian: np.ndarray, period: np.ndarray) -> np.ndarray:
         """(n, KNOTS, fields of `Habits`). `beams_a_radian` (n, KNOTS) is 0 if unknown. `period`: s."""
@@ -74,11 +76,14 @@ class SiteMemory:
             level_slope=level[..., 0] / (level[..., 1] + 20),
             blockage=np.sqrt(level[..., 2] / (level[..., 3] + 10)),
         )
-        return np.stack(habits, axis=2, dtype=np.float32)
+        fields = np.empty((len(period), KNOTS, len(habits)), np.float32)
+        for index, field in enumerate(habits):
+            fields[:, :, index] = field
+        return fields
 
     def prior(self, course: Course) -> np.ndarray:
         """(n, beams) where the link was at this bearing before. With little to go by, it is faint."""
-        cells, apart = _bearing_cells(course)
+        cells, apart = _bearing_cells(course, _NEARBY)
         weights = np.exp(-1.2 * apart) * course.known[:, None]
         beliefs = (weights[:, None] @ self.arrays["places"][self._rows, cells])[:, 0]
         return (beliefs / (beliefs.sum(axis=1, keepdims=True) + 0.05)).astype(np.float32)
@@ -96,7 +101,7 @@ class SiteMemory:
         tenths = np.maximum(10 * seconds, 1e-3)
         weight = np.minimum(tenths, 1) * np.square(after.certainty) * heard
         # A few probes of a link that stands still would only confirm the filter's own error.
-        comparable = outputs["comparable"]
+        comparable = outputs["comparable"] * heard
         news = np.minimum(6 * np.abs(after.rate) + comparable.sum(axis=1, keepdims=True) // 8, 1)
         self._learn_quirks(outputs["residuals"], outputs["offset_bins"].astype(int), comparable * news)
         self._learn_places(outputs["belief"] * weight, course)
@@ -113,6 +118,7 @@ class SiteMemory:
     def _learn_quirks(self, residuals: np.ndarray, bins: np.ndarray, weights: np.ndarray) -> None:
         rows, beams = np.nonzero(weights)
         offsets, left, weights = bins[rows, beams], residuals[rows, beams], weights[rows, beams]
+        rows %= len(self._rows)
         # Outside the main lobe, a reading may be of another path.
         own = weights * (np.abs(offsets - OFFSET_BINS // 2) <= 1.4 * BINS_A_WIDTH)
         # Each part moves towards what the parts leave unexplained, the more slowly the more it has seen.
@@ -126,10 +132,9 @@ class SiteMemory:
             np.add.at(means, cell, weight * left / (np.minimum(counts[cell], window) + doubt))
 
     def _learn_places(self, belief: np.ndarray, course: Course) -> None:
-        cells = _bearing_cells(course)[0][:, np.searchsorted(_NEARBY, 0), None]
-        held = self.arrays["places"][self._rows, cells] + (belief * course.known[:, None])[:, None]
-        excess = np.maximum(held.sum(axis=2, keepdims=True) / settings.PLACE_WINDOW, 1)
-        self.arrays["places"][self._rows, cells] = held / excess
+        places, at = self.arrays["places"], (self._rows, _bearing_cells(course, _HERE)[0])
+        held = places[at] + (belief * course.known[:, None])[:, None]
+        places[at] = held / np.maximum(held.sum(axis=2, keepdims=True) / settings.PLACE_WINDOW, 1)
 
     def _learn_motion(self, near: np.ndarray, speed: np.ndarray, rate: np.ndarray, course: Course) -> None:
         """`speed` (n, 1) was just seen, in beams a tenth of a second. Standing still erases nothing."""
@@ -147,17 +152,19 @@ class SiteMemory:
 
 
 def _accumulate(sums: np.ndarray, terms: np.ndarray, fading: np.ndarray) -> None:
+    if len(terms) > len(sums):  # several links at one site
+        terms, fading = terms.sum(axis=0), np.minimum(fading.sum(axis=0), 1)
     sums += terms - fading * sums
 
 
 def _motion_features(course: Course) -> np.ndarray:
     """(n, 4), each about 1 for a car in a street. The speed lets two lanes have their own rates."""
     vx, vy = course.velocity.real / 5, course.velocity.imag / 5
-    return np.stack([4 * course.turn, vx, vy, np.hypot(vx, vy)], axis=1).astype(np.float32)
+    return np.array([4 * course.turn, vx, vy, np.hypot(vx, vy)], np.float32).T
 
 
-def _bearing_cells(course: Course) -> tuple[np.ndarray, np.ndarray]:
+def _bearing_cells(course: Course, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(n, nearby) rows of "places", and their degrees from the bearing. GNSS lags, so direction counts."""
     degrees = np.degrees(course.bearing)[:, None]
-    nearby = np.rint(degrees).astype(int) + _NEARBY
+    nearby = np.rint(degrees).astype(int) + offsets
     return nearby % BEARINGS + BEARINGS * (course.turn < 0)[:, None], np.abs(nearby - degrees)

@@ -16,13 +16,11 @@ def filter_order(codebook: Codebook) -> np.ndarray:
     return np.lexsort((codebook.ranks, np.arange(codebook.size) % codebook.receive_beams))
 
 
-def beams_a_radian(codebook: Codebook) -> np.ndarray:
-    """(KNOTS,) how closely the beams stand along the codebook; 0 where their angles are unknown."""
-    if codebook.beam_angles is None:
+def beams_a_radian(angles: np.ndarray | None) -> np.ndarray:
+    """(KNOTS,) how closely beams at these angles stand along their line; 0 where they are unknown."""
+    if angles is None or len(angles) < 2:
         return np.zeros(KNOTS, np.float32)
-    angles = np.sort(codebook.beam_angles)
+    angles = np.sort(angles)
     gaps = np.convolve(np.pad(np.gradient(angles), 1, "edge"), np.ones(3) / 3, "valid")
-    slopes = np.tile(1 / np.maximum(gaps, np.ptp(angles) / len(angles) / 4 + 1e-6), codebook.receive_beams)
-    return np.interp(np.linspace(0, len(slopes) - 1, KNOTS), np.arange(len(slopes)), slopes).astype(
-        np.float32
-    )
+    slopes = 1 / np.maximum(gaps, np.ptp(angles) / len(angles) / 4 + 1e-6)
+    return np.interp(np.linspace(0, len(slopes) - 1, KNOTS), np.arange(len(slopes)), slopes).astype("f4")

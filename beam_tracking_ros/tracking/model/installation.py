@@ -1,5 +1,7 @@
 """A model set up for one link: at its site, and for its codebook."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from beam_tracking_ros.radio.codebook import Codebook
@@ -7,9 +9,16 @@ from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.filter.belief import BeliefFilter
 from beam_tracking_ros.tracking.filter.memories import SiteMemories
 from beam_tracking_ros.tracking.filter.memory import SiteMemory
-from beam_tracking_ros.tracking.filter.order import beams_a_radian, filter_order
+from beam_tracking_ros.tracking.filter.order import filter_order
+from beam_tracking_ros.tracking.lines.layout import grids_of
 from beam_tracking_ros.tracking.model.model import UNTRAINED, Model
 from beam_tracking_ros.tracking.model.sources import Sources
+
+
+@lru_cache
+def _blank_memory(size: int) -> SiteMemory:
+    """One for all the links that remember nothing, so that they can share their calls."""
+    return SiteMemory(1, size)
 
 
 class Installation:
@@ -24,20 +33,21 @@ class Installation:
         self.away = model.trained and index is None
         self.step = model.card.step if model.trained else None  # s between horizons; None: the slots' own
         self.sources = Sources(model, site, codebook)
-        graphs = model.filter_graphs(index)
-        remembers = model.card.preset != UNTRAINED
-        first = model.file.arrays_under(f"sites/{index}/memory/")
-        memory = memories.at(site, codebook, first, swapped) if remembers else SiteMemory(1, codebook.size)
-        slopes, wraps = beams_a_radian(codebook)[None], np.array([[codebook.wraps]])
-        self.filter = BeliefFilter(
-            graphs["update"],
-            graphs["outlook"],
-            memory,
-            slopes,
-            wraps,
-            remembers,
-            model.first_agreement(index),
-        )
+        self.grids = grids_of(codebook)
+        self.layout = [self.order[grid.cells].tolist() for grid in self.grids]  # a belief is of one layout
+        axes = [axis for grid in self.grids for axis in grid.axes]
+        # What a model has learnt of a site, in its filter and its memory, is of a single line.
+        own = index if len(axes) == 1 else None
+        graphs, first = model.filter_graphs(own), model.file.arrays_under(f"sites/{own}/memory/")
+        remembers, self.filters = model.card.preset != UNTRAINED, []
+        for line, axis in enumerate(axes):
+            memory = _blank_memory(axis.size)
+            if remembers:
+                memory = memories.at(site, codebook, (line, axis.size), first, swapped)
+            parts = memory, axis.beams_a_radian[None], np.array([[axis.wraps]]), remembers
+            self.filters.append(
+                BeliefFilter(graphs["update"], graphs["outlook"], *parts, model.first_agreement(index))
+            )
 
     def serves(self, site: Site) -> bool:
         return site is self.site or site == self.site

@@ -6,10 +6,12 @@ from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
+from beam_tracking_ros.tracking.batches import Call, Steps
 from beam_tracking_ros.tracking.filter.belief import Sensed
 from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
 from beam_tracking_ros.tracking.filter.order import filter_order, rank_order
 from beam_tracking_ros.tracking.filter.priors import priors_of
+from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.inputs.geometry import PLACE_SIZE, Course
 from beam_tracking_ros.tracking.inputs.observation import Observation
 from beam_tracking_ros.tracking.model.card import HORIZONS
@@ -28,6 +30,7 @@ class Sources:
         self._core = predictor and FrameCore(predictor, filter_order(codebook), model.card.step)
         self._core_probes = model.core_probes(site, codebook)
         self.wanted = np.zeros(codebook.size, bool)  # probes that a core of format 1 asks for in this slot
+        self._kind = id(model), site.model_dump_json(), codebook.model_dump_json()
         self._observation: Observation | None = None
         self._place = np.full((1, PLACE_SIZE), np.nan, np.float32)
         self._silent = np.zeros((1, PRIOR_SOURCES, codebook.size), np.float32)
@@ -35,18 +38,18 @@ class Sources:
 
     def at(
         self, stamp: int, observation: Observation | None, reports: list[Report], policy: Policy
-    ) -> tuple[Sensed, np.ndarray | None]:
+    ) -> Steps[tuple[Sensed, np.ndarray | None]]:
         """What the newest frame says of the slot at `stamp`, and any forecast to replace the filter's.
 
         That is the forecast (horizons, beams) of a network that steps by frames, while nothing is probed.
         """
-        self.wanted = np.zeros_like(self.wanted)
         if self._core:
+            self.wanted = np.zeros_like(self.wanted)
             self._core.hear(reports)
         if observation is None or self._model.card.preset == UNTRAINED:
             return Sensed(Course.of(self._place * np.nan), self._silent), None
         if observation is not self._observation:
-            self._take(observation, policy)
+            yield from self._take(observation, policy)
         age = (stamp - observation.stamp) / SECOND
         place = self._place.copy() if abs(stamp - observation.stamp) <= DRIVE_GAP else self._place * np.nan
         place[:, :2] += place[:, 3:5] * age
@@ -61,14 +64,26 @@ class Sources:
         )
         return Sensed(Course.of(place), self._priors[None, horizon]), own
 
-    def _take(self, observation: Observation, policy: Policy) -> None:
-        extractor, motion = self._extractor, observation.motion[None]
-        if self._model.trained or self.array_yaw is not None:
-            before = self._observation
+    def _take(self, observation: Observation, policy: Policy) -> Steps[None]:
+        before, inputs = (
+            self._observation,
+            (observation.motion[None], self._model.stack_views([observation.views])),
+        )
+        if self._core:  # it has a state of its own, so links cannot share its call
             follows = before is not None and 0 < observation.stamp - before.stamp <= DRIVE_GAP
-            features = extractor(motion, self._model.stack_views([observation.views]))
-            self._priors = priors_of(features, self._codebook)[0][..., self._from_ranks]
-            if self._core:
-                self._core.step(features, observation.stamp, follows, policy)
-                self._priors[:, :-1], self._priors[:, -1] = 0, self._core.forecast(0)
-        self._observation, self._place = observation, extractor.place(motion)
+            self._core.step(features := self._extractor(*inputs), observation.stamp, follows, policy)
+            self._place, self._priors = features.place, np.repeat(self._silent, HORIZONS, axis=0)
+            self._priors[:, -1] = self._core.forecast(0)
+        else:
+            self._place, priors = yield Call(self._kind, self._sense, inputs)
+            self._priors = priors[0]
+        self._observation = observation
+
+    def _sense(self, motion: np.ndarray, views: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        """Of n frames: their places, and their priors (n, horizons, sources, beams)."""
+        if not self._model.trained and self.array_yaw is None:
+            return self._extractor.place(motion), np.zeros(
+                (len(motion), HORIZONS, *self._silent.shape[1:]), "f4"
+            )
+        features = self._extractor(motion, views)
+        return features.place, priors_of(features, self._codebook)[..., self._from_ranks]

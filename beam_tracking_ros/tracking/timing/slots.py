@@ -1,6 +1,5 @@
 """The recent slots of one drive, and which report belongs to which. Stamps are ns."""
 
-import math
 from bisect import bisect_left
 from collections import deque
 from dataclasses import dataclass, field
@@ -9,7 +8,8 @@ from operator import attrgetter
 import numpy as np
 
 from beam_tracking_ros.sensing.readings import SECOND, Report
-from beam_tracking_ros.tracking.filter.belief import Belief, Sensed
+from beam_tracking_ros.tracking.filter.belief import Sensed
+from beam_tracking_ros.tracking.lines.lattice import Aim, Beliefs
 from beam_tracking_ros.tracking.reports import MAX_REPORTS, merged_powers
 from beam_tracking_ros.tracking.timing.radio_clock import REACH
 
@@ -23,16 +23,11 @@ class Slot:
     stamp: int
     sensed: Sensed
     asked: np.ndarray  # (beams,) bool
-    best_probe: int = 0  # the one of them that is expected to be strongest
-    least_loss: float = math.inf  # and its expected loss in dB
+    aim: Aim | None = None  # None where no decision began it
     reports: list[Report] = field(default_factory=list)
     readings: np.ndarray | None = None  # (beams,) the reports merged; None until one arrives
-    belief: Belief | None = None  # once the filter has taken the slot in
+    beliefs: Beliefs = ()  # once the filter has taken the slot in
     learnt: bool = False  # the site memory has seen it, and must not count it twice
-
-    def expect(self, losses: np.ndarray) -> None:
-        of_probes = np.where(self.asked, losses, math.inf)
-        self.best_probe, self.least_loss = int(of_probes.argmin()), float(of_probes.min())
 
     @property
     def measured_at(self) -> int:
@@ -62,7 +57,7 @@ class SlotHistory:
 
     @property
     def newest_taken(self) -> Slot:
-        return next(slot for slot in reversed(self.slots) if slot.belief is not None)
+        return next(slot for slot in reversed(self.slots) if slot.beliefs)
 
     def nearest(self, stamp: int) -> Slot | None:
         """Of the slots that can still take a report; the earlier on a tie."""
@@ -79,12 +74,12 @@ class SlotHistory:
         slot.reports = [*slot.reports[1 - MAX_REPORTS :], report]
         slot.readings = merged_powers(slot.reports, slot.stamp, len(slot.asked))
         for later in self.slots[self.slots.index(slot) :]:
-            later.belief = None
+            later.beliefs = ()
 
     def untaken(self) -> list[Slot]:
         return self.slots[self.slots.index(self.newest_taken) + 1 :]
 
     def trim(self) -> None:
-        taken = [index for index, slot in enumerate(self.slots) if slot.belief is not None]
+        taken = [index for index, slot in enumerate(self.slots) if slot.beliefs]
         del self.slots[: taken[max(len(taken) - 1 - LATE_REPORTS, 0)]]
         del self.slots[1 : max(len(self.slots) - 2 * REACH, 1)]

@@ -1,10 +1,10 @@
-"""Chooses the beam to serve and the beams to measure. One rule serves every model, for n links at once.
+"""Chooses the beams to measure. One rule serves every model, for n links at once.
 
 A beam is probed while it is worth more than its price, in dB of expected loss. A probe is worth
   what it wins:    it may be better than the beams chosen so far;
   what it teaches: it narrows down the direction, most of all on the lobe's flanks; and
   what it finds:   far from the served beam, there may be a better path.
-Beams are in the filter's order.
+Beams are places on one line.
 """
 
 from collections.abc import Callable
@@ -39,36 +39,42 @@ class Allowance(NamedTuple):
     instant: np.ndarray  # the radio may serve the strongest probe within the slot, so a probe wins at once
 
 
-def choose_beam(losses: np.ndarray, served: np.ndarray) -> np.ndarray:
-    """(n,) the beam of least expected loss, unless that gains too little over `served` (-1: none yet)."""
-    rows, best = np.arange(len(losses)), losses.argmin(axis=1)
-    stay = (served >= 0) & (losses[rows, served] - losses[rows, best] < settings.SWITCH_COST)
-    return np.where(stay, served, best)
+class Bids(NamedTuple):
+    """Each field is (n, beams)."""
+
+    nearby: np.ndarray  # dB that a probe is worth for what it wins and teaches
+    searching: np.ndarray  # and for what it may find
+    regret: np.ndarray  # dB that not looking there has cost; it is kept from slot to slot
+    stretches: np.ndarray  # the number of the part of the codebook that one look covers
+
+    def regret_after(self, probes: np.ndarray) -> np.ndarray:
+        return self.regret * ~_touched(self.stretches, probes)
 
 
-def choose_probes(
+def bids_for(
     prospect: Prospect, beam: np.ndarray, allowance: Allowance, pending: np.ndarray, regret: np.ndarray
-) -> np.ndarray:
-    """(n, beams) bool. `beam` (n,) is served; `pending` (n, beams) were asked for and not yet reported.
-
-    `regret` (n, beams) is kept from slot to slot, and changed here: the dB that not looking there has cost.
-    """
+) -> Bids:
+    """`beam` (n,) is served; `pending` (n, beams) were asked for and not yet reported."""
     size = prospect.probabilities.shape[1]
     offsets = np.arange(size, dtype=np.float32) - beam[:, None].astype(np.float32)
     offsets -= prospect.wraps * size * np.rint(offsets / size)
     # The codebook is cut into stretches a lobe wide, numbered through all rows. Three are the served lobe's.
     apart = np.rint(offsets / np.maximum(1.5 * prospect.width, 1)).astype(int)
     stretches = apart + size + 2 * size * np.arange(len(beam))[:, None]
-    regret += _at_stake(prospect, beam) - regret / settings.SEARCH_WINDOW
+    regret = regret * (1 - 1 / settings.SEARCH_WINDOW) + _at_stake(prospect, beam)
     regret *= (np.abs(apart) > 1) & ~_touched(stretches, pending)
-    worth = np.maximum(
-        _worth_nearby(prospect, beam, offsets, allowance), _worth_searching(regret, beam, offsets, stretches)
-    )
-    count = (worth > allowance.price).sum(axis=1, keepdims=True).clip(allowance.fewest, allowance.most)
-    ranked = np.argsort(-worth - 1e-6 * prospect.probabilities, axis=1, kind="stable")
+    nearby = _worth_nearby(prospect, beam, offsets, allowance) + 1e-6 * prospect.probabilities
+    return Bids(nearby, _worth_searching(regret, beam, offsets, stretches), regret, stretches)
+
+
+def best_probes(worth: np.ndarray, allowance: Allowance) -> np.ndarray:
+    """(n, beams) bool: those that are worth their price, within the allowance."""
+    count = (worth > allowance.price).sum(axis=1, keepdims=True)
+    count = np.minimum(np.maximum(count, allowance.fewest), allowance.most)
     probes = np.zeros(worth.shape, bool)
-    probes[np.arange(len(beam))[:, None], ranked] = np.arange(size) < count
-    regret *= ~_touched(stretches, probes)
+    probes[np.arange(len(worth))[:, None], np.argsort(-worth, axis=1, kind="stable")] = (
+        np.arange(worth.shape[1]) < count
+    )
     return probes
 
 
@@ -140,10 +146,10 @@ def _worth_nearby(
 
 def _at_stake(prospect: Prospect, beam: np.ndarray) -> np.ndarray:
     """(n, beams) the served beam's expected loss, shared out among the beams that may be better."""
-    everywhere = np.broadcast_to(np.arange(prospect.losses.shape[1]), prospect.losses.shape)
+    everywhere = np.arange(prospect.losses.shape[1])[None]
     shares = prospect.probabilities * prospect.loss_table(beam[:, None], everywhere)[:, 0]
     # The table takes the served beam for dead if another path is best, which overstates the sum.
-    expected = np.take_along_axis(prospect.losses, beam[:, None], axis=1)
+    expected = prospect.losses[np.arange(len(beam)), beam, None]
     return shares * np.minimum(expected / (shares.sum(axis=1, keepdims=True) + 1e-9), 1)
 
 

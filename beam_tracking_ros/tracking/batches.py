@@ -1,0 +1,79 @@
+"""Lets many links share each call of a network, which costs little more for thirty rows than for one.
+
+A link's slot is written as a generator: it yields each costly `Call` and is sent the result. The code so
+reads as for one link, and the same code runs alone or beside others.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Generator, Hashable, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from beam_tracking_ros.common.errors import InputError
+
+Result = TypeVar("Result")
+
+
+class Call(NamedTuple):
+    """`arguments` and the result are arrays of one row, or tuples and dictionaries of such."""
+
+    kind: Hashable  # calls of one kind may be joined, and any one's function then serves them all
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+Steps = Generator[Call, Any, Result]
+
+
+def run_alone(steps: Steps[Result]) -> Result:
+    results: list[Result] = []
+
+    def kept() -> Steps[None]:
+        results.append((yield from steps))
+
+    run_together([kept()])
+    return results[0]
+
+
+def run_together(jobs: Iterable[Steps[Any]]) -> None:
+    """A call that fails raises its InputError inside each job that made it."""
+    waiting: defaultdict[Hashable, list[tuple[Steps[Any], Call]]] = defaultdict(list)
+
+    def resume(job: Steps[Any], result: Any) -> None:
+        try:
+            call = job.throw(result) if isinstance(result, InputError) else job.send(result)
+        except StopIteration:
+            return
+        waiting[call.kind].append((job, call))
+
+    for job in jobs:
+        resume(job, None)
+    while waiting:
+        group = waiting.pop(next(iter(waiting)))
+        for (job, _), result in zip(group, _results([call for _, call in group]), strict=True):
+            resume(job, result)
+
+
+def _results(calls: list[Call]) -> list[Any]:
+    try:
+        if len(calls) == 1:
+            return [calls[0].function(*calls[0].arguments)]
+        return _rows(calls[0].function(*_joined([call.arguments for call in calls])))
+    except InputError as error:
+        return [error] * len(calls)
+
+
+def _joined(items: Any) -> Any:
+    first = items[0]
+    if isinstance(first, dict):
+        return {name: _joined([item[name] for item in items]) for name in first}
+    if isinstance(first, tuple):
+        return getattr(first, "_make", tuple)(map(_joined, zip(*items, strict=True)))
+    return np.concatenate(items)
+
+
+def _rows(whole: Any) -> list[Any]:
+    if isinstance(whole, tuple):
+        return list(map(getattr(whole, "_make", tuple), zip(*map(_rows, whole), strict=True)))
+    return list(whole[:, None])

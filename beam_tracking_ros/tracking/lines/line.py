@@ -1,0 +1,107 @@
+"""Follows the link along one line of beams, through one drive. Places count along that line."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_tracking_ros.sensing.readings import SECOND
+from beam_tracking_ros.tracking import settings
+from beam_tracking_ros.tracking.batches import Steps
+from beam_tracking_ros.tracking.filter.belief import Belief, BeliefFilter, Sensed
+from beam_tracking_ros.tracking.filter.interface import Estimate, Timing
+from beam_tracking_ros.tracking.lines.probing import Allowance, Bids
+from beam_tracking_ros.tracking.lines.serving import LeftPath, ServedBeam
+from beam_tracking_ros.tracking.monitor import Monitor
+from beam_tracking_ros.tracking.policy import Policy
+
+
+class Hearing(NamedTuple):
+    """What one slot gave a line. Arrays are (places,)."""
+
+    stamp: int  # ns
+    readings: np.ndarray  # dB; NaN where there is none
+    asked: np.ndarray  # bool: the probes that the radio answered. Those that it left out are weak
+    expected: np.ndarray | None  # dB of loss that the slot's decision expected; None if it had none
+    timing: Timing
+    sensed: Sensed
+    is_news: bool  # the site memory and the monitor have not had this slot yet
+
+
+class Line:
+    def __init__(self, filter: BeliefFilter, stamp: int) -> None:
+        self.filter, self.monitor, self.served = filter, Monitor(stamp), ServedBeam()
+        self._regret = np.zeros((1, filter.memory.size), np.float32)
+        self._left_path = LeftPath(filter.memory.size)
+        self._weakest = math.inf  # dB, of all readings
+        self.fallen_to: float | None = None  # dB, if the last report was the first of a sudden blockage
+
+    def after(self, belief: Belief, hearing: Hearing, policy: Policy) -> Steps[Belief]:
+        readings, asked = hearing.readings, hearing.asked
+        heard, self.fallen_to = np.isfinite(readings), None
+        self._weakest = float(np.fmin.reduce(readings, initial=self._weakest))
+        of_probes = np.where(asked, math.inf if hearing.expected is None else hearing.expected, math.inf)
+        best_probe = of_probes.argmin()
+        # A reading may be lost. But a link that is left out twice has fallen under the radio's floor.
+        if 0 < self.monitor.unheard < math.inf and not heard[best_probe]:
+            readings = np.where(asked & ~heard, np.float32(self._weakest - 3), readings)
+        learns = np.array([[hearing.is_news]])
+        arguments = belief, readings[None], asked[None], hearing.timing, hearing.sensed, learns
+        after: Belief = yield self.filter.call("update", *arguments)
+        if hearing.is_news and hearing.timing.is_label.item():
+            self.monitor.note_label(hearing.stamp)
+        elif hearing.is_news and (heard | asked).any():
+            implied = float(np.fmax.reduce(hearing.readings) + of_probes[best_probe])
+            if asked.any() and policy.mode == "adaptive" and self.monitor.collapses(implied):
+                self._regret += policy.tolerated_loss  # every stretch gets a probe
+                self.fallen_to = self._weakest if math.isnan(implied) else implied
+            self._watch(hearing, belief.scalars, after.scalars)
+        return after
+
+    def serve(
+        self, losses: np.ndarray, estimate: Estimate, seconds: float, period: int, price: float
+    ) -> None:
+        """Choose the place for the next `seconds`. `period` is ns between reports; `price` a probe's dB."""
+        speed = estimate.rate * SECOND / period
+        self.served.note_motion(speed / len(losses), seconds)
+        place = self.served.choose(losses, seconds)
+        self.monitor.note_slot(float(losses[place]))
+        doubt = self._left_path.doubt(place, estimate, self.monitor.clear_level, speed, seconds)
+        if doubt is not None:
+            self._regret += doubt * (price / settings.LOOK_BACK_SLOTS / max(1.5 * estimate.width, 1))
+
+    def bids(
+        self,
+        belief: Belief,
+        probabilities: np.ndarray,
+        losses: np.ndarray,
+        allowance: Allowance,
+        pending: np.ndarray,
+    ) -> Steps[Bids]:
+        """What a probe of each place is worth in this slot. Arrays are (places,)."""
+        arguments = probabilities[None], losses[None], np.array([self.served.beam]), allowance, pending[None]
+        bids: Bids = yield self.filter.call("bids", belief, *arguments, self._regret)
+        return bids
+
+    def far(self, estimate: Estimate) -> np.ndarray:
+        """(places,) whether each lies off the link's lobe."""
+        return self._apart(np.arange(self.filter.memory.size), estimate.centre) > 2 * estimate.width + 0.5
+
+    def _apart(self, places: np.ndarray, centre: float) -> np.ndarray:
+        apart = np.abs(places - centre)
+        return np.minimum(apart, self.filter.memory.size - apart) if self.filter.wraps.item() else apart
+
+    def note_probes(self, bids: Bids, probes: np.ndarray) -> None:
+        self._regret = bids.regret_after(probes[None])
+
+    def _watch(self, hearing: Hearing, before: Estimate, after: Estimate) -> None:
+        """Tell the monitor which readings are of the link, and which of other directions."""
+        size, places = len(hearing.readings), np.flatnonzero(np.isfinite(hearing.readings))
+        apart = self._apart(places, before.centre + before.rate if before.started else after.centre)
+        lobe = min(2 * after.width + 0.5, max(size / 4, 1))
+        ranked = sorted(zip(apart.tolist(), hearing.readings[places].tolist(), strict=True))
+        on_link = [reading for distance, reading in ranked[:1] if distance <= lobe]
+        elsewhere = [
+            reading for distance, reading in ranked[len(on_link) :] if distance > min(lobe, size / 4)
+        ]
+        self.monitor.note_readings(hearing.stamp, after.level, on_link, elsewhere)
