@@ -99,7 +99,7 @@ def adapted(model: Model, drives: Sequence[Drive], codebook: Codebook, shots: in
             "step": step,
             "codebook": codebook,
             "uses_position": card.uses_position if model.trained else corpus.has_position,
-            "site": card.site.model_copy(update=rig),
+            "site": card.site.model_copy(update=rig).with_ids_of(codebook),
             "sites": (here.model_copy(update={"adapted": True, "own_filter": own_filter}),),
             "learnt_from": tuple(dict.fromkeys([*card.learnt_from, *(drive.span for drive in drives)])),
         }

@@ -1,6 +1,7 @@
 """`LiveLink`: the whole tracker without ROS."""
 
 import math
+import reprlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,12 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beam_tracking_ros.common.errors import InputError, check_limit
-from beam_tracking_ros.common.limits import MAX_POINTS
+from beam_tracking_ros.common.limits import MAX_BEAM_ID, MAX_POINTS
 from beam_tracking_ros.nodes.ros.parameters import parameters_from
+from beam_tracking_ros.radio.numbering import as_reported, has_own_ids, places_of
 from beam_tracking_ros.sensing import readings
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
-from beam_tracking_ros.sensing.powers import PowerScale
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.tracking.filter.memories import SiteMemories
 from beam_tracking_ros.tracking.forecast import Forecast
@@ -33,6 +34,16 @@ class Decision(NamedTuple):
     power: float  # dB expected of `beam`; NaN before the first power is reported
     forecast: Forecast  # each beam's probability, now and at later horizons
 
+    # Properties, so that a decision still unpacks into five values.
+    @property
+    def array(self) -> int:
+        """The number of the array that has `beam`, from 0."""
+        return self.forecast.array
+
+    @property
+    def array_name(self) -> str | None:
+        return self.forecast.codebook.array_name(self.array)
+
 
 class LiveLink:
     """Keywords are the nodes' parameters. Times are seconds on any one clock.
@@ -47,37 +58,37 @@ class LiveLink:
         settings = parameters_from(plain)
         self._model = model = load_model(settings.model, settings.device)
         self._fusion = Fusion(settings.full_site(), model.card.site)
-        self._scale, self._unit = PowerScale(), settings.site.power_unit
         self._file = Path(settings.memory_file).expanduser() if settings.memory_file else None
         self._link = Link(model, settings.policy, SiteMemories.read(self._file) if self._file else None)
         self._link.site = self._fusion.site
-        codebook = model.codebook_at(self._fusion.site)
-        self._size = codebook.size if codebook else None
+        self._codebook = model.codebook_at(self._fusion.site)
         self._frame: Frame | None = None  # the newest, until the link has seen it
 
     def report(self, t: float, powers: Mapping[int, float] | ArrayLike) -> None:
-        """What was measured at `t`: {beam: dB}, or one value for each beam with NaN where there is none."""
+        """What was measured at `t`: {id: dB}, or an array as on radio/powers, with NaN for no reading."""
         if not isinstance(powers, Mapping):
             values = _array(powers, "powers", 1)
             if len(values):
                 report = Report(_stamp(t), np.where(np.isfinite(values), values, np.float32("nan")))
-                self._link.report(self._scale.in_decibels(report, self._unit))
-                self._size = len(values)
+                self._link.report(report := self._fusion.understood(report))
+                if self._codebook is None or self._codebook.size != len(report.powers):
+                    self._codebook = self._model.codebook_at(self._fusion.site, len(report.powers))
                 return
             powers = {}
-        if self._size is None:
+        if (codebook := self._codebook) is None:
             raise InputError(
                 "the number of beams is not known yet: set site.codebook, or report one value for each beam"
             )
-        values = np.full(self._size, np.nan, np.float32)
-        if strangers := [
-            beam for beam in powers if not isinstance(beam, int | np.integer) or not 0 <= beam < self._size
-        ]:
-            raise InputError(
-                f"there is no beam {strangers[0]!r}: they are the integers from 0 to {self._size - 1}"
-            )
-        values[list(powers)] = _array(list(powers.values()), "powers", 1)
-        self.report(t, values)
+        ids = [int(b) if isinstance(b, int | np.integer) and 0 <= b <= MAX_BEAM_ID else -1 for b in powers]
+        places = places_of(ids, codebook)
+        if (places < 0).any():
+            known = f"the integers from 0 to {codebook.size - 1}"
+            if has_own_ids(codebook):
+                known = f"the codebook's ids, {reprlib.repr(codebook.beam_ids.tolist())}"
+            raise InputError(f"there is no beam {list(powers)[places.argmin()]!r}: they are {known}")
+        values = np.full(codebook.size, np.nan, np.float32)
+        values[places] = _array(list(powers.values()), "powers", 1)
+        self.report(t, as_reported(values, codebook))
 
     def fix(self, t: float, latitude: float, longitude: float, altitude: float | None = None) -> None:
         """The vehicle's position in degrees, and metres above the WGS 84 ellipsoid."""
@@ -134,8 +145,8 @@ class LiveLink:
         if self._frame is not None:
             frame, self._frame = self._frame, None
             self._link.observe(Observation.of(frame, self._model.card.views))
-        forecast = self._link.decide(stamp)
-        probes = tuple(np.flatnonzero(forecast.probes).tolist())
+        forecast = self._link.decide(stamp).by_id()
+        probes = tuple(forecast.probed.tolist())
         return Decision(forecast.beam, probes, forecast.state.value, forecast.power, forecast)
 
     def status(self, t: float) -> LinkStatus:

@@ -27,7 +27,7 @@ from beam_tracking_ros.evaluation.replay import ModelSystem, play
 from beam_tracking_ros.radio.measuring import radio_named
 from beam_tracking_ros.sensing.readings import SECOND
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.forecast import Forecast
+from beam_tracking_ros.tracking.forecast import Forecast, top_beams
 from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.policy import Policy
@@ -46,14 +46,15 @@ def forecasts(
     site: PathLike | Site | None = None,
     topics: dict[str, str] | None = None,
 ) -> Iterator[tuple[Forecast, int | None]]:
-    """Each slot's forecast and, under probing, the beam served."""
+    """Each slot's forecast and, under probing, the beam served. Beams have the radio's own ids."""
     policy, selection, model = as_policy(feedback), Selection.parse(drives, fold), as_model(model)
     topics, site, conditions = as_topics(site, topics), as_site(site), Conditions(radio_named(radio))
     everything = read_drives(bag, model.card.views, site, model.card.site, topics, selection.may_need)
     chosen = selection.for_testing(everything)
     numbers = (drive.first + slot for drive in chosen for slot in range(len(drive)))
     for number, played in zip(numbers, play(ModelSystem(model), chosen, policy, conditions), strict=True):
-        yield replace(played.forecast, index=number), played.served if policy.probing else None
+        served = int(played.forecast.codebook.beam_ids[played.served])
+        yield replace(played.forecast, index=number).by_id(), served if policy.probing else None
 
 
 def predict(
@@ -76,11 +77,13 @@ def predict(
         for forecast, served in forecasts(bag, model, feedback, **choice):
             seconds, nanoseconds = divmod(forecast.stamp, SECOND)
             slot = (forecast.drive, forecast.index, f"{seconds}.{nanoseconds:09d}")
-            top = np.take_along_axis(forecast.probabilities, forecast.beams, axis=1).tolist()
+            top = np.take_along_axis(
+                forecast.probabilities, top_beams(forecast.probabilities), axis=1
+            ).tolist()
             for horizon, beams in enumerate(forecast.beams[:horizons].tolist()):
                 probing = ("", "")
                 if horizon == 0 and served is not None:
-                    probing = (" ".join(map(str, np.flatnonzero(forecast.probes))), str(served))
+                    probing = (" ".join(map(str, forecast.probed)), str(served))
                 lists = (" ".join(map(str, beams)), " ".join(f"{each:.5g}" for each in top[horizon]))
                 writer.writerow((*slot, horizon, *lists, *probing))
     return Path(out)

@@ -23,7 +23,9 @@ from beam_tracking_ros.nodes.process.supervisor import run_processes
 from beam_tracking_ros.nodes.replay.recorded_results import read_results
 from beam_tracking_ros.nodes.ros.parameters import parameters_from
 from beam_tracking_ros.nodes.ros.transport import local_environment
+from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.radio.measuring import RADIOS
+from beam_tracking_ros.radio.numbering import places_of
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
@@ -83,7 +85,8 @@ def demo(
     if status := run_processes(processes, local_environment()):
         raise InputError(f"the nodes stopped with status {status}: see their messages above")
 
-    choices = [Shown(beam, forecast.probes) for forecast, beam in read_results(recording)]
+    codebook = codebook_of(drives[0], loaded)
+    choices = [_shown(beam, forecast.probes, codebook) for forecast, beam in read_results(recording)]
     ends = np.cumsum([len(drive) for drive in drives])
     if len(choices) != ends[-1]:
         raise InputError(f"the tracker served {len(choices)} of {ends[-1]} slots: see its messages above")
@@ -130,7 +133,12 @@ def animate(
 
 
 def _choice(forecast: Forecast, served: int | None) -> Shown:
-    return Shown(forecast.beam if served is None else served, np.flatnonzero(forecast.probes))
+    return _shown(forecast.beam if served is None else served, forecast.probed, forecast.codebook)
+
+
+def _shown(served: int, probes: np.ndarray, codebook: Codebook) -> Shown:
+    """From the radio's own ids."""
+    return Shown(int(places_of(served, codebook)), places_of(probes, codebook))
 
 
 def _draw(

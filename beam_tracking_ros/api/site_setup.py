@@ -22,6 +22,7 @@ from beam_tracking_ros.drives.site_guess import (
     sector_from_bearings,
 )
 from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.radio.numbering import has_own_ids
 from beam_tracking_ros.recordings.codebook_files import read_codebook
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.recordings.topics import GNSS, is_named
@@ -36,29 +37,41 @@ def set_up_site(
     *,
     base_station: tuple[float, ...] | None = None,
     codebook_file: PathLike | None = None,
+    receive_beams: int | None = None,
+    receive_codebook_file: PathLike | None = None,
     array_on_vehicle: bool | None = None,
     airborne: bool | None = None,
     power_unit: str | None = None,
     topics: dict[str, str] | None = None,
     overwrite: bool = False,
 ) -> list[str]:
-    """Write the nodes' parameters for the rig of `bag`. Gives its notes on what was fitted."""
-    check_writable(Path(out), overwrite, PARAMETERS, files_read(bag, codebook_file))
-    codebook = None if codebook_file is None else read_codebook(Path(codebook_file))
+    """Write the nodes' parameters for the rig of `bag`. Gives its notes on what was fitted.
+
+    Unless `receive_beams` or `receive_codebook_file` tells of the far end, the sweeps do.
+    """
+    check_writable(Path(out), overwrite, PARAMETERS, files_read(bag, codebook_file, receive_codebook_file))
+    codebook, far_end = (
+        None if file is None else read_codebook(file) for file in (codebook_file, receive_codebook_file)
+    )
     options = {"base_station": base_station, "array_on_vehicle": array_on_vehicle, "airborne": airborne}
-    given = validated(Site, options | {"power_unit": power_unit}, "option")
+    given = validated(Site, options | {"power_unit": power_unit, "codebook": codebook}, "option")
     with Bag(bag, topics) as opened:
         found = {name: topic.name for name, topic in opened.topics.items()}
-        power_unit = given.over(opened.first_site()).power_unit
+        stated = given.over(opened.first_site())
+    notes: list[str] = []
+    told = _far_end(receive_beams, far_end)
+    if told and stated.codebook and stated.codebook != Codebook(beams=stated.codebook.size):
+        given = given.model_copy(update={"codebook": _changed(stated.codebook, told)})
     drives = read_drives(bag, (), given, topics=topics)
     site = drives[0].site
     if GNSS in found and site.base_station is None:
         raise InputError(f"{bag} does not say where the base station is: pass --base-station LAT LON")
     drives = [drive for drive in drives if drive.site.base_station == site.base_station]
-    notes: list[str] = []
-    site = site.model_copy(
-        update={"codebook": _with_pairs(codebook or common_codebook(drives), drives, notes)}
-    )
+    codebook = _with_pairs(given.codebook or common_codebook(drives), told, drives, notes)
+    if has_own_ids(codebook) and codebook != site.codebook:  # the ids of pairs put the reports in order
+        drives = read_drives(bag, (), Site(codebook=codebook).over(given), topics=topics)
+        drives = [drive for drive in drives if drive.site.base_station == site.base_station]
+    site = site.model_copy(update={"codebook": codebook})
     site = _fit_geometry(site, drives, topics, notes)
     if site.grid is None and drives[0].sensors & {"lidar", "objects"}:
         placed = [replace(drive, site=site) for drive in drives]
@@ -70,7 +83,7 @@ def set_up_site(
     # Our own recordings have the inputs' names, and keep the drivers' in their `site`.
     if chosen := (site.driver_topics or {}) | renamed | (topics or {}):
         parameters["topics"] = chosen
-    site = site.model_copy(update={"power_unit": power_unit})  # the radio's; the drives hold dB
+    site = site.model_copy(update={"power_unit": stated.power_unit})  # the radio's; the drives hold dB
     parameters["site"] = site.model_dump(
         mode="json", exclude_none=True, exclude={"episode", "note", "driver_topics"}
     )
@@ -83,23 +96,39 @@ def set_up_site(
     return notes
 
 
-def _with_pairs(codebook: Codebook, drives: list[Drive], notes: list[str]) -> Codebook:
+def _far_end(receive_beams: int | None, codebook: Codebook | None) -> dict[str, Any]:
+    """What the options say of it, as a codebook's settings."""
+    if receive_beams is not None and receive_beams < 1:
+        raise InputError("--receive-beams must be 1 or more")
+    if codebook and receive_beams not in (None, codebook.beams):
+        raise InputError(f"--receive-beams is {receive_beams}, but --receive-codebook has {codebook.beams}")
+    count = codebook.beams if codebook else receive_beams
+    return {"receive_beams": count, "receive_codebook": codebook} if count else {}
+
+
+def _changed(codebook: Codebook, changes: dict[str, Any]) -> Codebook:
+    return validated(Codebook, codebook.model_dump() | changes, "the codebook with these receive beams")
+
+
+def _with_pairs(codebook: Codebook, told: dict[str, Any], drives: list[Drive], notes: list[str]) -> Codebook:
     """Reports may hold a value for each pair of a transmit and a receive beam."""
     sweeps = np.concatenate([drive.powers[drive.swept] for drive in drives])
     size = sweeps.shape[1] or codebook.size
-    if codebook.receive_beams > 1 and size == codebook.size:
+    if size == codebook.size and codebook.receive_beams > 1 and not told:
         return codebook
-    if size % codebook.beams:
+    if codebook == Codebook(beams=size):  # nothing is known but the reports' length
+        count = told.get("receive_beams") or receive_beams_of(sweeps)
+        beams = size // count
+    else:
+        count, beams = told.get("receive_beams") or max(size // codebook.beams, 1), codebook.beams
+    if beams * count != size:
+        pairs = f" and the far end {count}" * bool(told)
         raise InputError(
-            f"{drives[0].bag} has reports of {size} values, but the codebook has {codebook.beams} beams"
+            f"{drives[0].bag} has reports of {size} values, but the codebook has {beams} beams{pairs}"
         )
-    count = size // codebook.beams
-    if count == 1 and codebook.beam_angles is None:
-        count = receive_beams_of(sweeps)
-    if count == 1:
-        return codebook
-    notes.append(f"The reports hold pairs of {size // count} transmit and {count} receive beams.")
-    return Codebook(**codebook.model_dump() | {"beams": size // count, "receive_beams": count})
+    if count > 1:
+        notes.append(f"The reports hold pairs of {beams} transmit and {count} receive beams.")
+    return _changed(codebook, {"beams": beams, "receive_beams": count} | told)
 
 
 def _fit_geometry(site: Site, drives: list[Drive], topics: dict[str, str] | None, notes: list[str]) -> Site:
@@ -113,6 +142,9 @@ def _fit_geometry(site: Site, drives: list[Drive], topics: dict[str, str] | None
     if seeks_road and (ground := road_in_view(drives[0], topics)) is not None:
         motion[:, 2] = ground + roof_height(site)
         notes.append(f"The sensors at the site see the road at {ground:.1f} m.")
+    if len(codebook.parts) > 1:
+        notes.append("Nothing is fitted for several arrays: state their poses in site.codebook.arrays.")
+        return site.model_copy(update={"ground_z": ground})
     if codebook.beam_angles is None and (guessed := sector_from_bearings(motion, best, codebook, on_vehicle)):
         codebook, seeks_road = guessed, False  # fitted angles take up the mast's height
         notes.append("The beams' angles are fitted as evenly spaced. Prefer --codebook if you know them.")

@@ -125,4 +125,4 @@ def sector_from_bearings(
         return None
     angles = slope * (np.arange(beams) - (beams - 1) / 2)
     listed = tuple(np.round(angles, 4).tolist())
-    return Codebook(kind="listed", beams=beams, angles=listed, receive_beams=codebook.receive_beams)
+    return codebook.replaced(kind="listed", angles=listed)

@@ -18,10 +18,11 @@ from PIL import Image
 from beam_tracking_ros.common.outputs import SIGNATURE
 from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.sensing.array_poses import array_poses, beam_direction
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.maps.coordinates import RECEIVER_SIZE
 from beam_tracking_ros.sensing.maps.voxels import GROUND_CLEARANCE
-from beam_tracking_ros.sensing.navigation.poses import beam_direction, placed_points
+from beam_tracking_ros.sensing.navigation.poses import placed_points
 from beam_tracking_ros.sensing.readings import SECOND, Cloud
 from beam_tracking_ros.tracking.losses import losses_of
 
@@ -169,17 +170,22 @@ class Animation:
         self._cursor.set_xdata([self._times[index]] * 2)
         loss = self._losses[index, served]
         self._caption.set_text(
-            f"beam {served:3d}  probes {len(probes):2d}/{self.codebook.size}"
+            f"beam {self.codebook.beam_ids[served]:3d}  probes {len(probes):2d}/{self.codebook.size}"
             + (f"  loss {loss:4.1f} dB" if self.drive.swept[index] and np.isfinite(loss) else "")
         )
 
     def _segments(self, motion: np.ndarray, beams: Iterable[int], share: float) -> list[np.ndarray]:
-        angles, on_vehicle = self.codebook.beam_angles, bool(self.drive.site.array_on_vehicle)
-        if angles is None or self.array_yaw is None or np.isnan(motion[5 if on_vehicle else 0] + motion[0]):
+        codebook, on_vehicle = self.codebook, bool(self.drive.site.array_on_vehicle)
+        is_placed = np.isfinite(motion[5 if on_vehicle else 0] + motion[0])
+        if codebook.beam_angles is None or self.array_yaw is None or not is_placed:
             return []
-        origin, link = (motion[:2], -motion[:3]) if on_vehicle else (np.zeros(2), motion[:3])
-        broadside, reach = self.array_yaw + (motion[5] if on_vehicle else 0), share * np.linalg.norm(link)
-        ends = (
-            beam_direction(angles[beam // self.codebook.receive_beams], broadside, link) for beam in beams
+        poses = array_poses(
+            codebook, self.array_yaw, (motion[:3].tolist(), motion[5]) if on_vehicle else None
         )
-        return [np.array([origin, origin + reach * end[:2]]) for end in ends]
+        segments = []
+        for beam in beams:
+            origin, broadside = poses[codebook.array_of[beam]]
+            link = (0 if on_vehicle else motion[:3]) - origin
+            ray = share * np.linalg.norm(link) * beam_direction(codebook, beam, broadside, link)
+            segments.append(np.array([origin, origin + ray])[:, :2])
+        return segments

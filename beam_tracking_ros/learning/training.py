@@ -261,7 +261,7 @@ def _card(
         codebook=corpus.codebook,
         views=corpus.view_shapes,
         uses_position=corpus.has_position and preset_named(settings.preset).supports != "shots",
-        site=Site(**{name: getattr(site, name) for name in kept}),
+        site=Site(**{name: getattr(site, name) for name in kept}).with_ids_of(corpus.codebook),
         sites=tuple(known.model_copy(update={"own_filter": own_filter}) for known in corpus.sites),
         learnt_from=tuple(dict.fromkeys([*earlier, *(drive.span for drive in corpus.drives)])),
         training={

@@ -19,7 +19,7 @@ class Array(Settings):
     name: str | None = Field(None, min_length=1)
     codebook: "Codebook | None" = Field(None, description="default: an equal share of the link's beams")
     position: tuple[float, float, float] | None = Field(
-        None, description="of a base station: m east, north and up from site.base_station"
+        None, description="m in the site frame; on the vehicle, ahead of, left of and above its antenna"
     )
     yaw: float | None = Field(None, description="broadside, counted like site.array_yaw, its default")
 
@@ -190,6 +190,9 @@ class Codebook(Settings):
     def array_of(self) -> np.ndarray:
         """(size,) the number of each beam's array, from 0."""
         return np.repeat(np.arange(len(self.parts)), [part.beams * self.receive_beams for part in self.parts])
+
+    def array_name(self, array: int) -> str | None:
+        return self.arrays[array].name if self.arrays else None
 
     @cached_property
     def far_end(self) -> "Codebook | None":

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from beam_tracking_ros.common.errors import InputError, fault_kind
+from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.radio.numbering import fits
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import decode
 from beam_tracking_ros.recordings.codecs.pictures import packed_size
@@ -172,14 +174,14 @@ class _Context:
     def __init__(self) -> None:
         self.site: Site | None = None
         self.mounts: dict[str, Mount] = {}
-        self.codebook_sizes: set[int] = set()
+        self.codebooks: set[Codebook] = set()
         self.tree = FrameTree()
 
     def add(self, reading: Reading | None) -> None:
         if isinstance(reading, Site):
             self.site = self.site or reading
             self.mounts |= reading.mounts or {}
-            self.codebook_sizes.update([reading.codebook.size] if reading.codebook else [])
+            self.codebooks.update([reading.codebook] if reading.codebook else [])
         elif isinstance(reading, readings.StaticTransforms):
             for transform in reading.transforms:
                 self.tree.add(transform)
@@ -200,10 +202,12 @@ class _Context:
             found.append(f"there is no {topics.POWERS}: the bag cannot be trained or scored on")
         elif radio.wrong_unit and not (self.site and self.site.power_unit):
             found.append(radio.wrong_unit)
-        elif self.codebook_sizes and not radio.beam_counts <= self.codebook_sizes:
+        elif self.codebooks and not all(
+            any(fits(n, each) for each in self.codebooks) for n in radio.beam_counts
+        ):
             found.append(
                 f"{radio.channel.name}: reports of {sorted(radio.beam_counts)} beams do not fit "
-                f"the site's codebook of {sorted(self.codebook_sizes)}"
+                f"the site's codebook of {sorted({each.size for each in self.codebooks})}"
             )
         return found
 

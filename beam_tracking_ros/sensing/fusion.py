@@ -9,6 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.radio.numbering import as_listed
 from beam_tracking_ros.sensing.clocks import ClockAligner
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.navigation.heading import Compass, HeadingSources
@@ -85,7 +86,7 @@ class Fusion:
         """
         if isinstance(reading, Stamped):
             if isinstance(reading, Report):
-                reading = self.in_decibels(reading)
+                reading = self.understood(reading)
             elif isinstance(reading, Heading) and not self._heading_sources.accepts(reading, received):
                 return []
             stamp = self._clocks.align(reading.sensor, reading.stamp, received)
@@ -112,14 +113,16 @@ class Fusion:
     def flush(self) -> list[Frame]:
         return [self._frame(bundle) for bundle in self._synchroniser.flush()]
 
-    def in_decibels(self, report: Report) -> Report:
+    def understood(self, report: Report) -> Report:
+        """The radio's report in dB, with its beams as the codebook lists them."""
         try:
-            return self._powers.in_decibels(report, self._power_unit)
+            powers = self._powers.in_decibels(report, self._power_unit).powers
         except InputError as error:
             if not self._keep_going:
                 raise
             self._refusal = str(error)
-            return Report(report.stamp, np.full_like(report.powers, np.nan))
+            powers = np.full_like(report.powers, np.nan)
+        return Report(report.stamp, as_listed(powers, self.site.codebook))
 
     def _place_base_station(self, fix: BaseStationFix) -> None:
         if not (abs(fix.latitude) <= 90 and abs(fix.longitude) <= 180):

@@ -12,6 +12,7 @@ from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_GRID_CELLS, MAX_GRID_LAYERS
 from beam_tracking_ros.common.settings import Settings
 from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.radio.numbering import has_own_ids
 
 Vector = tuple[float, float, float]
 Positive = Annotated[float, Field(gt=0)]
@@ -115,9 +116,17 @@ class Site(Settings):
                     f"{name}: {angle:g} looks like degrees: give radians, here {math.radians(angle):.4f}"
                 )
 
+    def with_ids_of(self, codebook: Codebook) -> "Site":
+        """For a model's default site: reports are put in order before the model's own codebook is asked."""
+        return self.model_copy(update={"codebook": codebook if has_own_ids(codebook) else None})
+
     def over(self, other: "Site") -> "Site":
         """This site's values, with `other` filling what is unset."""
         mine = {name: value for name, value in self if value is not None}
         if self.mounts and other.mounts:
             mine["mounts"] = other.mounts | self.mounts
+        # A codebook that states no more than its size does not take the ids away from one of that size.
+        theirs = other.codebook
+        if theirs and has_own_ids(theirs) and self.codebook == Codebook(beams=theirs.size):
+            del mine["codebook"]
         return other.model_copy(update=mine)

@@ -1,11 +1,13 @@
-"""What a link decides for one slot. Beams have the radio's own numbers."""
+"""What a link decides for one slot. Beams count by their place in the codebook, until `by_id`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.radio.numbering import places_of
 from beam_tracking_ros.tracking.monitor import State
 
 TOP_BEAMS = 10
@@ -34,3 +36,37 @@ class Forecast:
     def beams(self) -> np.ndarray:
         """(horizons, up to 10), best first."""
         return top_beams(self.probabilities)
+
+    @property
+    def probed(self) -> np.ndarray:
+        """The beams to measure now."""
+        return np.flatnonzero(self.probes)
+
+    @property
+    def array(self) -> int:
+        """The number of the array that has `beam`."""
+        return int(self.codebook.array_of[self.beam])
+
+    def by_id(self) -> "ForecastById":
+        ids = self.codebook.beam_ids
+        values: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
+        return ForecastById(**values | {"beam": int(ids[self.beam]), "choices": ids[self.choices]})
+
+
+class ForecastById(Forecast):
+    """As users get it: a number is the radio's own id, and `codebook.beam_ids` heads the columns."""
+
+    @cached_property
+    def beams(self) -> np.ndarray:
+        return self.codebook.beam_ids[top_beams(self.probabilities)]
+
+    @property
+    def probed(self) -> np.ndarray:
+        return self.codebook.beam_ids[self.probes]
+
+    @property
+    def array(self) -> int:
+        return int(self.codebook.array_of[places_of(self.beam, self.codebook)])
+
+    def by_id(self) -> "ForecastById":
+        return self

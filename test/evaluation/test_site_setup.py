@@ -71,6 +71,21 @@ def test_known_angles_give_the_masts_height_whatever_the_altitudes_say(tmp_path)
     assert site.codebook.receive_beams == 2
 
 
+def test_setup_can_be_told_of_the_far_end(tmp_path):
+    bag = write_pass(tmp_path / "bag", 16, 4)
+    (tmp_path / "far.csv").write_text("beam,angle_deg\n0,-45\n1,-15\n2,15\n3,45\n")
+    options = ["setup", str(bag), "--base-station", "48.1", "11.5", "--out", str(tmp_path / "told.yaml")]
+    assert CliRunner().invoke(app, [*options, "--receive-codebook", str(tmp_path / "far.csv")]).exit_code == 0
+    codebook = parameters_from({"params": str(tmp_path / "told.yaml")}).site.codebook
+    assert (codebook.beams, np.degrees(codebook.far_end.beam_angles).round().tolist()) == (
+        16,
+        [-45, -15, 15, 45],
+    )
+    assert fitted(bag, receive_beams=1).site.codebook.beams == 64
+    with pytest.raises(api.InputError, match=r"reports of 64 values.*the far end 5"):
+        fitted(bag, receive_beams=5, overwrite=True)
+
+
 def test_our_own_recording_gives_back_the_drivers_topics_and_unit(tmp_path):
     def linear(_number, _frame, reading):
         return Report(reading.stamp, 10 ** (reading.powers / 10)) if isinstance(reading, Report) else reading

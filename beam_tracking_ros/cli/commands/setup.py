@@ -31,6 +31,10 @@ def setup(
         typer.Option(metavar="LAT LON [ALT]", help="The array's position, if the bag does not hold it."),
     ] = None,
     codebook: Annotated[Path | None, typer.Option(help="A file of beams with angles or patterns.")] = None,
+    receive_beams: Annotated[
+        int | None, typer.Option(help="Beams of the far end, if reports hold pairs; 1 if they do not.")
+    ] = None,
+    receive_codebook: Annotated[Path | None, typer.Option(help="A file of the far end's beams.")] = None,
     array_on_vehicle: Annotated[
         bool, typer.Option("--array-on-vehicle", help="The tracked array rides on the vehicle.")
     ] = False,
@@ -50,6 +54,8 @@ def setup(
         out,
         base_station=base_station,
         codebook_file=codebook,
+        receive_beams=receive_beams,
+        receive_codebook_file=receive_codebook,
         array_on_vehicle=array_on_vehicle or None,
         airborne=airborne or None,
         power_unit=power_unit,

@@ -85,7 +85,7 @@ class CueFollower:
         if step.action == "answer":
             if not isinstance(reading, Report):
                 return []
-            return [Delivery("", self._intake.links[""].fusion.in_decibels(reading), now)]
+            return [Delivery("", self._intake.links[""].fusion.understood(reading), now)]
         return self._keep_frames(
             [] if reading is None else self._intake.push("", step.topic, reading, step.time, now)
         )

@@ -12,6 +12,7 @@ from beam_tracking_ros.fleet.outbox import Outbox
 from beam_tracking_ros.nodes.fusion.writer_thread import WriterThread
 from beam_tracking_ros.nodes.ros.cues import Mark
 from beam_tracking_ros.nodes.ros.handover import Delivery
+from beam_tracking_ros.radio.numbering import as_reported
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.readings import Reading, Report, StaticTransforms, Transform
 from beam_tracking_ros.tracking.reports import is_sweep
@@ -62,7 +63,8 @@ class LabelledRecorder:
         for frame, powers in labelled:
             if is_sweep(powers) if self.probing else np.isfinite(powers).any():
                 transforms = StaticTransforms(tuple(self._transforms.values()))
-                job = partial(self._outbox.write, link, frame, Report(frame.stamp, powers), transforms)
+                label = Report(frame.stamp, as_reported(powers, frame.site.codebook))
+                job = partial(self._outbox.write, link, frame, label, transforms)
                 if not self._writer.submit(job, self._may_wait):
                     slow = f"{self._outbox.folder}: the disk is too slow for all labelled frames"
                     self._writer.failure = OSError(slow)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from itertools import count
 
+import numpy as np
 from geometry_msgs.msg import TransformStamped
 from rclpy.time import Time
 from visualization_msgs.msg import Marker, MarkerArray
@@ -28,10 +29,11 @@ from beam_tracking_ros.nodes.ros.messages import (
 )
 from beam_tracking_ros.nodes.ros.subscriptions import REFRESH_PERIOD, Arrival, Subscriptions
 from beam_tracking_ros.nodes.tracker.link_reporter import LinkScene
+from beam_tracking_ros.radio.numbering import places_of
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import decode
+from beam_tracking_ros.sensing.array_poses import ArrayPose
 from beam_tracking_ros.sensing.readings import SECOND, Report
-from beam_tracking_ros.tracking.losses import best_of
 
 DRAW_PERIOD = 0.05  # s
 STALE = 1.0  # s without a frame before the text says so
@@ -50,8 +52,8 @@ class _Drawing:
     number: int  # its markers' id
     state: LinkScene | None = None
     forecast: ForecastMessage | None = None
-    served: int | None = None
-    measured: int | None = None
+    served: int | None = None  # the radio's id
+    powers: np.ndarray | None = None  # as the radio reported them
     trail: deque[tuple[float, float, float]] = field(default_factory=lambda: deque(maxlen=TRAIL_POINTS))
     heard: float = -math.inf  # from the tracker
 
@@ -64,7 +66,7 @@ class _Drawing:
         elif topic == BEAM:
             self.served, self.heard = read_beam(raw), time.monotonic()
         elif isinstance(report := decode(topic, msgtype, raw), Report):
-            self.measured = int(best_of(report.powers))
+            self.powers = report.powers
 
     def _move(self, state: LinkScene) -> None:
         if self.state and (state.drive != self.state.drive or state.stamp < self.state.stamp):
@@ -73,10 +75,16 @@ class _Drawing:
         if state.position and (not self.trail or math.dist(state.position, self.trail[-1]) > TRAIL_SPACING):
             self.trail.append(state.position)
 
+    def serving_pose(self) -> ArrayPose | None:
+        if self.state is None or not (poses := shapes.poses_of(self.state)):
+            return None
+        beam = places_of(-1 if self.served is None else self.served, self.state.codebook)
+        return poses[self.state.codebook.array_of[max(int(beam), 0)]]
+
     def markers(self) -> list[Marker]:
         markers = shapes.vehicle_markers(self.state, self.trail) if self.state else []
         if self.state and self.forecast:
-            markers += shapes.beam_markers(self.state, self.forecast, self.served, self.measured)
+            markers += shapes.beam_markers(self.state, self.forecast, self.served, self.powers)
         for marker in markers:
             marker.id = self.number
         return markers
@@ -128,14 +136,15 @@ class MarkerNode(BaseNode):
         if now - self._drawn < STALE and all(link.heard < self._drawn for link in links):
             return
         self._drawn = now
-        state = next((link.state for link in links if link.state), None)
+        first = next((link for link in links if link.state), None)
+        state = first.state if first else None
         markers = shapes.status_markers(self._status(now), state)
         markers += [marker for link in links for marker in link.markers()]
         for marker in markers:
             marker.header.frame_id, marker.lifetime.sec = self.settings.site_frame, LIFETIME
         self._markers.publish(MarkerArray(markers=markers))
         if not (self.settings.links and state and state.array_on_vehicle):  # many arrays cannot share a frame
-            self._place_array(state)
+            self._place_array(state, first.serving_pose() if first else ArrayPose(np.zeros(3), 0.0))
 
     def _status(self, now: float) -> str:
         lines = [
@@ -145,9 +154,8 @@ class MarkerNode(BaseNode):
         ]
         return f"{len(lines)} links" if len(lines) > MOST_LINES else "\n".join(lines) or "waiting for frames"
 
-    def _place_array(self, state: LinkScene | None) -> None:
-        """Our one transform: the frame of `beam_forecast`'s directions."""
-        pose = shapes.array_pose(state) if state else ((0.0, 0.0, 0.0), 0.0)
+    def _place_array(self, state: LinkScene | None, pose: ArrayPose | None) -> None:
+        """Our one transform: the frame of the serving array's directions in `beam_forecast`."""
         if self._tf is None or pose is None:
             return
         stamp = max(state.stamp, 0) if state else 0
@@ -158,6 +166,6 @@ class MarkerNode(BaseNode):
         placed.header.frame_id = self.settings.site_frame
         placed.header.stamp = Time(nanoseconds=stamp).to_msg()
         shift, turn = placed.transform.translation, placed.transform.rotation
-        shift.x, shift.y, shift.z = pose[0]
-        turn.z, turn.w = math.sin(pose[1] / 2), math.cos(pose[1] / 2)
+        shift.x, shift.y, shift.z = pose.position.tolist()
+        turn.z, turn.w = math.sin(pose.broadside / 2), math.cos(pose.broadside / 2)
         self._tf.publish(message_class(topics.TRANSFORMS_TYPE)(transforms=[placed]))

@@ -10,9 +10,11 @@ from visualization_msgs.msg import Marker
 
 from beam_tracking_ros.nodes.ros.messages import ForecastMessage
 from beam_tracking_ros.nodes.tracker.link_reporter import LinkScene
+from beam_tracking_ros.radio.numbering import as_listed, places_of
+from beam_tracking_ros.sensing.array_poses import ArrayPose, array_poses, beam_direction
 from beam_tracking_ros.sensing.maps.coordinates import RECEIVER_SIZE
-from beam_tracking_ros.sensing.navigation.poses import beam_direction
 from beam_tracking_ros.tracking.forecast import TOP_BEAMS
+from beam_tracking_ros.tracking.losses import best_of
 
 Vector = Sequence[float] | np.ndarray
 Colour = tuple[float, float, float, float]
@@ -28,7 +30,6 @@ DEFAULT_REACH = 20.0  # m that beams are drawn while the vehicle's position is u
 LOBE_WIDTH = 0.07  # rad to either side, for a certain beam
 TEXT_HEIGHT, TEXT_SETBACK = 1.3, 9.0  # m
 MOST_RAYS = 256
-UNKNOWN_SPAN = math.pi / 2  # beams without angles are spread over this, by index
 
 
 def _marker(
@@ -55,26 +56,33 @@ def _lines(name: str, kind: int, colour: Colour, width: float, points: Sequence[
     return _marker(name, kind, colour, (width, 0, 0), points) if len(points) > 1 else _removed(name)
 
 
-def array_pose(state: LinkScene) -> tuple[tuple[float, float, float], float] | None:
-    """The tracked array's position and broadside. An unknown broadside is taken as east, or as ahead."""
+def poses_of(state: LinkScene) -> list[ArrayPose]:
+    """Empty while their vehicle is not placed. An unknown broadside is taken as east, or as ahead."""
     if not state.array_on_vehicle:
-        return (0.0, 0.0, 0.0), state.array_yaw or 0.0
+        return array_poses(state.codebook, state.array_yaw or 0.0)
     if state.position is None or state.heading is None:
-        return None
-    return state.position, state.heading + (state.array_yaw or 0.0)
+        return []
+    return array_poses(state.codebook, state.array_yaw or 0.0, (state.position, state.heading))
+
+
+def _mast(number: int, top: np.ndarray, ground_z: float) -> Marker:
+    height = max(top[2] - ground_z, 1.0)
+    mast = _marker("base station", Marker.CYLINDER, GREY, (0.6, 0.6, height))
+    mast.id, mast.pose.position = number, _point(top - (0, 0, height / 2))
+    return mast
 
 
 def status_markers(text: str, state: LinkScene | None) -> list[Marker]:
-    """The base station and a line of text, which can be shown before anything has arrived."""
-    height = max(-(state.ground_z or 0.0), 1.0) if state else 1.0
-    mast = _marker("base station", Marker.CYLINDER, GREY, (0.6, 0.6, height))
-    mast.pose.position.z = -height / 2
+    """The base stations and a line of text, which can be shown before anything has arrived."""
+    tops = [pose.position for pose in poses_of(state)] if state and not state.array_on_vehicle else []
+    ground_z = (state.ground_z or 0.0) if state else 0.0
+    masts = [_mast(number, top, ground_z) for number, top in enumerate(tops or [np.zeros(3)])]
     label = _marker("status", Marker.TEXT_VIEW_FACING, WHITE, (0, 0, TEXT_HEIGHT))
     yaw = state.array_yaw if state and not state.array_on_vehicle else None
     behind = -math.pi / 2 if yaw is None else yaw + math.pi  # where no beam points
     label.pose.position = _point((TEXT_SETBACK * math.cos(behind), TEXT_SETBACK * math.sin(behind), 2.0))
     label.text = text
-    return [mast, label]
+    return [*masts, label]
 
 
 def vehicle_markers(state: LinkScene, trail: Sequence[Vector]) -> list[Marker]:
@@ -94,42 +102,45 @@ def vehicle_markers(state: LinkScene, trail: Sequence[Vector]) -> list[Marker]:
 
 
 def beam_markers(
-    state: LinkScene, forecast: ForecastMessage, served: int | None, measured: int | None
+    state: LinkScene, forecast: ForecastMessage, served: int | None, powers: np.ndarray | None
 ) -> list[Marker]:
     """Lobes from blue (unlikely) to red, and rays for the probed, served and strongest measured beams."""
-    if (pose := array_pose(state)) is None:
+    if not (poses := poses_of(state)):
         return [_removed(name) for name in ("lobes", "probed", "served", "measured")]
-    origin, yaw = np.array(pose[0]), pose[1]
+    codebook = state.codebook
     far_end = np.array(state.position if state.position and not state.array_on_vehicle else (0, 0, 0))
-    reach = float(np.linalg.norm(far_end - origin)) or DEFAULT_REACH
-    angles = state.angles or np.linspace(-UNKNOWN_SPAN / 2, UNKNOWN_SPAN / 2, state.beams)
+    is_placed = state.position is not None
 
     def ray(beam: int, share: float, turn: float = 0.0) -> np.ndarray:
-        return origin + share * reach * beam_direction(angles[beam] + turn, yaw, far_end - origin)
+        """The point at a share of the link's length, from the beam's own array."""
+        origin, broadside = poses[codebook.array_of[beam]]
+        link = (far_end - origin) * is_placed
+        reach = float(np.linalg.norm(link)) or DEFAULT_REACH
+        return origin + share * reach * beam_direction(codebook, beam, broadside, link, turn)
 
-    def rays(name: str, colour: Colour, width: float, share: float, beams: Iterable[int | None]) -> Marker:
-        known = [beam for beam in beams if beam is not None and 0 <= beam < len(angles)]
+    def rays(name: str, colour: Colour, width: float, share: float, beams: np.ndarray) -> Marker:
         lift = (0, 0, 2 * width)  # of rays that coincide, the widest lies on top
-        ends = [end + lift for beam in known for end in (origin, ray(beam, share))]
+        ends = [ray(beam, end) + lift for beam in beams[beams >= 0].tolist() for end in (0.0, share)]
         return _lines(name, Marker.LINE_LIST, colour, width, ends)
 
     lobes = _marker("lobes", Marker.TRIANGLE_LIST, (1.0, 1.0, 1.0, 0.6), (1, 1, 1))
-    now = forecast.points[(forecast.points["horizon"] == 0) & (forecast.points["beam"] < len(angles))][
-        :TOP_BEAMS
-    ]
+    now = forecast.points[forecast.points["horizon"] == 0][:TOP_BEAMS]
     # The likeliest goes last, so that it is painted over the others.
+    now = now[places_of(now["beam"], codebook) >= 0][::-1]
     for beam, weight in zip(
-        now["beam"][::-1].tolist(), np.sqrt(now["probability"][::-1]).tolist(), strict=True
+        places_of(now["beam"], codebook).tolist(), np.sqrt(now["probability"]).tolist(), strict=True
     ):
         share, colour = 0.3 + 0.7 * weight, _rgba((weight, 0.25, 1 - weight, 0.8))
         sides = [ray(beam, 0.8 * share, side * share * LOBE_WIDTH) for side in (-1, 1)]
-        corners = [origin, sides[0], sides[1], sides[0], ray(beam, share), sides[1]]
+        corners = [ray(beam, 0.0), sides[0], sides[1], sides[0], ray(beam, share), sides[1]]
         lobes.points += map(_point, corners)
         lobes.colors += [colour] * len(corners)
     probe_share = 1.3 if len(forecast.probes) <= TOP_BEAMS else 0.25  # a long sweep would hide the rest
+    listed = np.zeros(0) if powers is None else as_listed(powers, codebook)
+    measured = best_of(listed[None]) if len(listed) == codebook.size else np.zeros(0, int)
     return [
         lobes if lobes.points else _removed("lobes"),
-        rays("probed", PROBED, 0.12, probe_share, forecast.probes[:MOST_RAYS].tolist()),
-        rays("served", SERVED, 0.3, 1.0, [served]),
-        rays("measured", MEASURED, 0.2, 1.15, [measured]),
+        rays("probed", PROBED, 0.12, probe_share, places_of(forecast.probes[:MOST_RAYS], codebook)),
+        rays("served", SERVED, 0.3, 1.0, places_of([-1 if served is None else served], codebook)),
+        rays("measured", MEASURED, 0.2, 1.15, measured),
     ]

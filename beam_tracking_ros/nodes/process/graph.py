@@ -15,6 +15,7 @@ from beam_tracking_ros.common.errors import InputError, require
 from beam_tracking_ros.fleet.edge import Edge
 from beam_tracking_ros.nodes.fusion.recording import check_recording
 from beam_tracking_ros.nodes.ros.parameters import Parameters, flattened, parameters_from
+from beam_tracking_ros.radio.numbering import as_listed
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.sensing.site import Site
@@ -92,7 +93,8 @@ def _check_bag(settings: Parameters, model: Model) -> None:
     with Bag(path, settings.topics) as bag:
         first = [reading for reading, _ in islice(bag.readings((topics.SITE, topics.POWERS)), FIRST_MESSAGES)]
     site = settings.full_site().over(next((each for each in first if isinstance(each, Site)), Site()))
-    sizes = [len(each.powers) for each in first if isinstance(each, Report)]
+    site = site.over(Site(codebook=model.card.site.codebook))
+    sizes = [len(as_listed(each.powers, site.codebook)) for each in first if isinstance(each, Report)]
     try:
         if model.codebook_at(site, mode(sizes) if sizes else None) is None:
             raise InputError("it has no radio/powers and states no codebook: set site.codebook")

@@ -13,6 +13,7 @@ from beam_tracking_ros.nodes.replay.player import PlayerNode, Script
 from beam_tracking_ros.nodes.replay.radio_node import RadioNode, RecordedTurn, blank
 from beam_tracking_ros.nodes.ros.cues import CueStep, Order
 from beam_tracking_ros.nodes.ros.messages import SHORTEST_QUEUE
+from beam_tracking_ros.radio.numbering import as_reported
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import decode, encode
 from beam_tracking_ros.recordings.reader import Message
@@ -44,7 +45,8 @@ class Lockstep:
         self._slots: deque[_DueSlot] = deque()  # those of the last frame that have not begun
         self._on_the_way: deque[tuple[int, Report]] = deque()  # each with the first slot that may use it
         logging.getLogger(drives.__name__).setLevel(logging.ERROR)  # the fusion node tells of problems
-        self._site = Site(power_unit=player.settings.site.power_unit)  # nothing else changes the slots
+        stated = player.settings.full_site()  # only what it says of the reports changes the slots
+        self._site = Site(power_unit=stated.power_unit, codebook=stated.codebook)
         self._drives = drives.read_drives(
             player.bag.path, overrides=self._site, topics=player.settings.topics
         )
@@ -102,7 +104,8 @@ class Lockstep:
         self._steps.append(CueStep(action="release" if slots else "discard"))
         for slot in slots:
             stamp = int(drive.stamps[slot])
-            turn = RecordedTurn(Report(stamp, drive.powers[slot]), drive.number, slot)
+            powers = as_reported(drive.powers[slot], drive.site.codebook)
+            turn = RecordedTurn(Report(stamp, powers), drive.number, slot)
             due = time + stamp - int(drive.frame_stamps[slot])
             self._slots.append(_DueSlot(due, turn, slot == len(drive) - 1))
 

@@ -68,7 +68,7 @@ class PlayerNode(BaseNode):
             raise InputError(
                 f"{self.bag.path} holds no {sensor or 'sensor'} messages: see `beamtrack inspect`"
             )
-        site = self.settings.site.over(self.bag.first_site())
+        site = self.settings.full_site().over(self.bag.first_site())
         self.radio = RadioNode(held, site, self._advance) if "radio" in sensors else None
         self.sources = [SensorNode(name, held) for name in sensors if name != "radio"]
         self.sources += [self.radio] if self.radio else []

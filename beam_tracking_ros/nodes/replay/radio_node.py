@@ -20,6 +20,7 @@ from beam_tracking_ros.nodes.ros.messages import (
 )
 from beam_tracking_ros.nodes.ros.needs import Needs, follow_announcements
 from beam_tracking_ros.radio.measuring import radio_named
+from beam_tracking_ros.radio.numbering import as_listed, as_reported
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import decode, encode
 from beam_tracking_ros.recordings.reader import Topic
@@ -50,9 +51,9 @@ class RadioNode(SensorNode):
     """It measures and reports as the radio that the parameter `radio` names."""
 
     def __init__(self, held: Mapping[str, Topic], site: Site, on_forecast: Callable[[], None]) -> None:
-        """It measures in dB, and publishes in the power unit of `site`, as the recorded radio did."""
+        """It measures in dB, and publishes in the unit and order of `site`, as the recorded radio did."""
         super().__init__("radio", held)
-        self._unit = site.power_unit
+        self._unit, self._site, self._codebook = site.power_unit, site, site.codebook
         self.radio, self.probing = radio_named(self.settings.radio), self.settings.probing
         self.forecasts = 0
         self.next_drive = 0  # its number
@@ -71,14 +72,17 @@ class RadioNode(SensorNode):
         return bool(self._waiting or self._on_the_way)
 
     def measure(self, turn: RecordedTurn) -> Report:
-        """Under probing, only the latest forecast's probes."""
-        stamp, powers = turn.report.stamp, turn.report.powers
+        """Under probing, only the latest forecast's probes. Its beams are as the codebook lists them."""
+        stamp, codebook = turn.report.stamp, self._codebook
+        powers = as_listed(turn.report.powers, codebook)
         asked = np.ones(len(powers), bool)
         if self.probing and self._latest is not None:
-            asked = np.isin(np.arange(len(powers)), self._latest.probes)
+            ids = codebook.beam_ids if codebook and codebook.size == len(powers) else np.arange(len(powers))
+            asked = np.isin(ids, self._latest.probes)
         return Report(stamp, slot_readings(self.radio, powers, asked, turn.drive, turn.slot))
 
     def publish(self, report: Report) -> None:
+        report = Report(report.stamp, as_reported(report.powers, self._codebook))
         self.outputs[topics.POWERS].publish(encode(in_unit(report, self._unit))[2])
 
     def play(self, raw: bytes, with_frame: bool) -> None:
@@ -141,7 +145,7 @@ class RadioNode(SensorNode):
             self._patience.cancel()
 
     def _meet(self, needs: Needs) -> None:
-        self.probing = needs.probing
+        self.probing, self._codebook = needs.probing, self._site.over(needs.card.site).codebook
 
     def _on_forecast(self, raw: bytes) -> None:
         try:

@@ -30,6 +30,8 @@ FORECAST_POINT = np.dtype(
     [(name, "<f4") for name in ("x", "y", "z", "probability", "ahead")]
     + [(name, "<i4") for name in ("beam", "horizon", "probe")]
 )
+ARRAYS_POINT = np.dtype([*FORECAST_POINT.descr, ("array", "<i4")])  # where a link has several arrays
+_POINT_TYPES = {kind.names: kind for kind in (FORECAST_POINT, ARRAYS_POINT)}
 
 _LITTLE_ENDIAN = b"\0\1\0\0"  # how a CDR message begins
 _LARGE = (topics.LIDAR, topics.CAMERA, topics.RADAR_CUBE, topics.VOXELS, topics.COORDINATES)
@@ -50,7 +52,7 @@ def queue_depth(topic: str) -> int:
 
 class ForecastMessage(NamedTuple):
     stamp: int
-    points: np.ndarray  # FORECAST_POINT
+    points: np.ndarray  # FORECAST_POINT or ARRAYS_POINT; beams have the radio's own ids
 
     @property
     def probes(self) -> np.ndarray:
@@ -70,7 +72,7 @@ def forecast_bytes(forecast: Forecast, frame_id: str, stamp: int) -> bytes:
 
     `stamp` is that of the frame or report that began the slot.
     """
-    top, probabilities = forecast.beams, forecast.probabilities
+    top, probabilities, codebook = forecast.beams, forecast.probabilities, forecast.codebook
     beams, horizons = top.ravel(), np.arange(top.size) // top.shape[1]
     others = forecast.probes.copy()
     others[top[0]] = False
@@ -78,21 +80,23 @@ def forecast_bytes(forecast: Forecast, frame_id: str, stamp: int) -> bytes:
         extra = extra[np.argsort(-probabilities[0, extra], kind="stable")]
         beams = np.concatenate([top[0], extra, beams[top.shape[1] :]])
         horizons = np.concatenate([np.zeros_like(extra), horizons])
-    points = np.empty(len(beams), FORECAST_POINT)
-    points["x"], points["y"], points["z"] = forecast.codebook.directions[beams].T
+    points = np.empty(len(beams), FORECAST_POINT if len(codebook.parts) == 1 else ARRAYS_POINT)
+    if points.dtype == ARRAYS_POINT:
+        points["array"] = codebook.array_of[beams]
+    points["x"], points["y"], points["z"] = codebook.directions[beams].T
     points["probability"] = probabilities[horizons, beams]
     points["ahead"] = (forecast.stamp - stamp) / SECOND + horizons * forecast.step
-    points["beam"], points["horizon"] = beams, horizons
+    points["beam"], points["horizon"] = codebook.beam_ids[beams], horizons
     points["probe"] = forecast.probes[beams] & (horizons == 0)
-    before, after = _cloud_around(frame_id, len(points))
+    before, after = _cloud_around(frame_id, len(points), points.dtype)
     return b"".join([_LITTLE_ENDIAN, _stamp_bytes(stamp), before, points.tobytes(), after])
 
 
 @lru_cache(maxsize=64)
-def _cloud_around(frame_id: str, count: int) -> tuple[bytes, bytes]:
+def _cloud_around(frame_id: str, count: int, point: np.dtype) -> tuple[bytes, bytes]:
     """The bytes between the stamp and the points, and after them. Serialising them anew costs the most."""
-    raw = point_cloud_bytes(0, frame_id, np.zeros(count, FORECAST_POINT))
-    return raw[12 : -1 - count * FORECAST_POINT.itemsize], raw[-1:]
+    raw = point_cloud_bytes(0, frame_id, np.zeros(count, point))
+    return raw[12 : -1 - count * point.itemsize], raw[-1:]
 
 
 def _stamp_bytes(stamp: int) -> bytes:
@@ -102,11 +106,10 @@ def _stamp_bytes(stamp: int) -> bytes:
 
 def read_forecast(raw: bytes) -> ForecastMessage:
     message = deserialize(topics.POINT_CLOUD_TYPE, raw)
-    if tuple(field.name for field in message.fields) != FORECAST_POINT.names or (
-        not message.width or len(message.data) != message.width * FORECAST_POINT.itemsize
-    ):
+    point = _POINT_TYPES.get(tuple(field.name for field in message.fields))
+    if point is None or not message.width or len(message.data) != message.width * point.itemsize:
         raise InputError(f"{FORECAST}: this cloud is not a forecast")
-    return ForecastMessage(stamp_of(message), np.frombuffer(message.data, FORECAST_POINT))
+    return ForecastMessage(stamp_of(message), np.frombuffer(message.data, point))
 
 
 def beam_bytes(beam: int) -> bytes:

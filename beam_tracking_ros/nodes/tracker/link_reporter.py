@@ -10,6 +10,7 @@ from beam_tracking_ros.nodes.ros.base import BaseNode, qos
 from beam_tracking_ros.nodes.ros.cues import Internal
 from beam_tracking_ros.nodes.ros.diagnostics import ERROR, OK, PERIOD, STATUS_TYPE, WARN, Status
 from beam_tracking_ros.nodes.ros.messages import BYTES_TYPE, LINK_STATE, SCENE
+from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.tracking.forecast import Forecast
 from beam_tracking_ros.tracking.inputs.observation import Observation
 from beam_tracking_ros.tracking.inputs.views import VIEWS
@@ -36,8 +37,7 @@ class LinkScene(Internal):
     array_yaw: float | None
     array_on_vehicle: bool
     ground_z: float | None
-    beams: int
-    angles: tuple[float, ...] | None  # of each beam, from broadside
+    codebook: Codebook
     text: str
 
 
@@ -47,7 +47,7 @@ class LinkReporter:
         self._states = node.advertise(STATUS_TYPE, f"{name}/{LINK_STATE}".lstrip("/"), qos(16))
         self._scenes = node.advertise(BYTES_TYPE, f"{name}/{SCENE}".lstrip("/"), qos(4))
         self._status: LinkStatus | None = None
-        self._beam: int | None = None
+        self._served: dict[str, object] = {}  # the last beam's id and, among several, its array
         self._sensors: set[str] = set()  # those of the latest frame
         self._drawn: int | None = None  # the stamp of the last scene
         self._latencies: deque[int] = deque(maxlen=1000)  # ns, since the last diagnostics
@@ -70,9 +70,13 @@ class LinkReporter:
         beam: int | None,
         always: bool,
     ) -> None:
-        """Without `always`, only what is new is published."""
+        """Without `always`, only what is new is published. `beam` is a place in the forecast's codebook."""
         due = always or self._status is None or status.state is not self._status.state
-        self._status, self._beam = status, beam
+        self._status = status
+        if beam is None:
+            self._served = {}
+        elif forecast:
+            self._served = _named(beam, forecast.codebook)
         self._sensors = set(observation.ages if observation else ())
         if due and self._states.get_subscription_count():
             self._states.publish(self._state(status).to_message(self._node.resolve(self._name or "~")))
@@ -91,8 +95,8 @@ class LinkReporter:
         if deciding:
             values["median latency (ms)"] = float(np.median(self._latencies)) / 1e6
             values["worst latency (ms)"] = max(self._latencies) / 1e6
-        if self._beam is not None:
-            values |= {"beam": self._beam, "expected power (dB)": status.power}
+        if self._served:
+            values |= self._served | {"expected power (dB)": status.power}
             values |= {"report age (s)": status.report_age, "probes a slot": status.probes_per_slot}
             values |= {"radio clock offset (s)": status.clock_offset, "mismatch": status.mismatch}
         values |= {f"reports unused: {reason}": n for reason, n in (+status.unused_reports).items()}
@@ -112,7 +116,7 @@ class LinkReporter:
     def _state(self, status: LinkStatus) -> Status:
         values: dict[str, object] = {
             "state": status.state,
-            "beam": -1 if self._beam is None else self._beam,
+            "beam": -1,
             "power": status.power,
             "report_age": status.report_age,
             "probes_per_slot": status.probes_per_slot,
@@ -120,7 +124,7 @@ class LinkReporter:
             "unused_reports": status.unused_reports.total(),
             "mismatch": status.mismatch,
         }
-        return Status(MEANINGS[status.state][0], status.state.value, values)
+        return Status(MEANINGS[status.state][0], status.state.value, values | self._served)
 
     def _warnings(self, link: Link, status: LinkStatus) -> list[str]:
         warnings, card = [], link.model.card
@@ -134,9 +138,16 @@ class LinkReporter:
         return warnings
 
 
+def _named(beam: int, codebook: Codebook) -> dict[str, object]:
+    values: dict[str, object] = {"beam": int(codebook.beam_ids[beam])}
+    if len(codebook.parts) > 1:
+        array = int(codebook.array_of[beam])
+        values |= {"array": array, "array_name": codebook.array_name(array) or ""}
+    return values
+
+
 def _scene(link: Link, status: LinkStatus, forecast: Forecast, observation: Observation) -> LinkScene:
     x, y, z, _, _, heading, _ = observation.motion.tolist()
-    angles = forecast.codebook.beam_angles
     notes = [status.state.value, f"model {Path(link.model.name).name}", link.policy.feedback]
     notes += [f"{status.probes_per_slot:.1f} probes a slot"] + ["mismatch"] * status.mismatch
     return LinkScene(
@@ -147,7 +158,6 @@ def _scene(link: Link, status: LinkStatus, forecast: Forecast, observation: Obse
         array_yaw=link.array_yaw,
         array_on_vehicle=bool(observation.site.array_on_vehicle),
         ground_z=observation.site.ground_z,
-        beams=forecast.codebook.size,
-        angles=None if angles is None else np.repeat(angles, forecast.codebook.receive_beams).tolist(),
+        codebook=forecast.codebook,
         text=", ".join(notes),
     )

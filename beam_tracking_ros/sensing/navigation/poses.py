@@ -51,20 +51,6 @@ def placed_points(points: np.ndarray, pose: np.ndarray, most: int) -> np.ndarray
     return points[returned] @ pose[:3, :3].T + pose[:3, 3]
 
 
-def beam_direction(angle: float, broadside: float, link: np.ndarray) -> np.ndarray:
-    """The unit vector to draw for a beam, given the `link` (3,) from the array to the far end.
-
-    A linear array's beam is a cone about its axis: this is the line on it that slopes like the link.
-    """
-    rise = link[2] / (np.linalg.norm(link) or 1.0)
-    flat = math.sqrt(max(1 - rise**2, 1e-6))
-    if abs(angle) <= math.pi / 2:
-        angle = math.asin(min(max(math.sin(angle) / flat, -1), 1))
-        if link[0] * math.cos(broadside) + link[1] * math.sin(broadside) < 0:
-            angle = math.pi - angle  # the cone reaches behind the array too
-    return np.array([flat * math.cos(broadside + angle), flat * math.sin(broadside + angle), rise])
-
-
 @lru_cache(maxsize=256)
 def _transform_pose(transform: Transform) -> np.ndarray:
     pose = np.eye(4)

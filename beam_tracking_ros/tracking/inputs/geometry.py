@@ -65,17 +65,18 @@ def path_ahead(place: np.ndarray, step: float) -> np.ndarray:
 
 
 class DirectBeam:
-    """The fractional rank of the beam that points along the direct path."""
+    """The fractional rank of the beam that points along the direct path, where a link has one array."""
 
     def __init__(self, codebook: Codebook) -> None:
         angles = codebook.beam_angles
-        self.known = angles is not None
-        if angles is None:
+        self.known = angles is not None and len(codebook.parts) == 1
+        if angles is None or not self.known:
             return
-        # A linear array resolves the sine only; a codebook that looks behind itself resolves the azimuth.
-        self._by_sine = bool(np.abs(angles).max() <= np.pi / 2 + 1e-6)
+        # A linear array resolves the sine only; one that is planar, or looks behind itself, the azimuth.
+        is_planar = codebook.beam_elevations is not None and bool(np.ptp(codebook.beam_elevations))
+        self._by_sine = not is_planar and bool(np.abs(angles).max() <= np.pi / 2 + 1e-6)
         aims = np.sort(np.sin(angles) if self._by_sine else angles)
-        self._first = aims[0]
+        self._first = (aims[0] + aims[-1]) / 2 - np.pi if is_planar else aims[0]  # where a turn begins
         margin = codebook.beams / 4  # the direct path may run past a sector's edge
         reach = margin * np.ptp(aims) / (codebook.beams - 1)
         self._aims = np.r_[aims[0] - reach, aims, aims[-1] + reach]

@@ -1,0 +1,44 @@
+"""Between the radio's own ids, which inputs and outputs use, and places in the codebook, used within.
+
+A report holds a value for each beam as the codebook lists them or, if it is long enough to reach the highest
+id, each beam's value at its id. Without a codebook, ids are places.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from beam_tracking_ros.radio.codebook import Codebook
+
+
+def has_own_ids(codebook: Codebook | None) -> bool:
+    return codebook is not None and bool((codebook.beam_ids != np.arange(codebook.size)).any())
+
+
+def places_of(ids: ArrayLike, codebook: Codebook) -> np.ndarray:
+    """-1 for a number that is no beam's id."""
+    order = np.argsort(codebook.beam_ids)
+    places = order[np.searchsorted(codebook.beam_ids, ids, sorter=order) % codebook.size]
+    return np.where(codebook.beam_ids[places] == ids, places, -1)
+
+
+def _is_by_id(length: int, codebook: Codebook) -> bool:
+    return has_own_ids(codebook) and length > codebook.beam_ids.max()
+
+
+def fits(length: int, codebook: Codebook) -> bool:
+    return length == codebook.size or _is_by_id(length, codebook)
+
+
+def as_listed(powers: np.ndarray, codebook: Codebook | None) -> np.ndarray:
+    """A report's values by place. One that fits neither form stays as it is, to be refused for its length."""
+    if codebook is None or not _is_by_id(len(powers), codebook):
+        return powers
+    # Readings beyond the highest id are a sign of another codebook.
+    return powers if np.isfinite(powers[codebook.beam_ids.max() + 1 :]).any() else powers[codebook.beam_ids]
+
+
+def as_reported(powers: np.ndarray, codebook: Codebook | None) -> np.ndarray:
+    """The shortest report that `as_listed` turns into these values."""
+    if codebook is None or len(powers) != codebook.size or not _is_by_id(len(powers), codebook):
+        return powers
+    return powers[np.argsort(codebook.beam_ids)]
