@@ -42,7 +42,7 @@ class Decision(NamedTuple):
 
     @property
     def array_name(self) -> str | None:
-        return self.forecast.codebook.array_name(self.array)
+        return self.forecast.codebook.arrays_stated[self.array].name
 
 
 class LiveLink:

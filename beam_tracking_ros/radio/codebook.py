@@ -6,10 +6,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, field_serializer, model_validator
 
-from beam_tracking_ros.common.errors import InputError, check_limit
+from beam_tracking_ros.common.errors import check_limit
 from beam_tracking_ros.common.limits import MAX_ARRAYS, MAX_BEAM_ID, MAX_BEAMS
 from beam_tracking_ros.common.settings import Settings
-from beam_tracking_ros.radio.arrays import steering
 from beam_tracking_ros.radio.directions import SAME_ANGLE, repeats, unit_vectors, within_a_turn
 
 
@@ -144,21 +143,15 @@ class Codebook(Settings):
     def __hash__(self) -> int:
         return hash((self.kind, self.beams, self.receive_beams))
 
-    @classmethod
-    def from_patterns(cls, patterns: np.ndarray, angles: np.ndarray) -> "Codebook":
-        """A codebook from measured linear gains (beams, angles): a beam points at its main lobe's centre."""
-        peaks = patterns.argmax(axis=1)
-        centres = []
-        for pattern, peak in zip(patterns, peaks, strict=True):
-            lobes = np.cumsum(pattern < pattern[peak] / 2)
-            main_lobe = (lobes == lobes[peak]) & (pattern >= pattern[peak] / 2)
-            centres.append(float(np.average(angles[main_lobe], weights=pattern[main_lobe])))
-        return cls(kind="listed", beams=len(centres), angles=tuple(centres))
-
     @property
     def size(self) -> int:
         """The length of a report."""
         return self.beams * self.receive_beams
+
+    @property
+    def arrays_stated(self) -> tuple[Array, ...]:
+        """One for each array, also where the codebook says nothing of it."""
+        return self.arrays or (Array(),) * len(self.parts)
 
     @property
     def parts(self) -> "tuple[Codebook, ...]":
@@ -190,9 +183,6 @@ class Codebook(Settings):
     def array_of(self) -> np.ndarray:
         """(size,) the number of each beam's array, from 0."""
         return np.repeat(np.arange(len(self.parts)), [part.beams * self.receive_beams for part in self.parts])
-
-    def array_name(self, array: int) -> str | None:
-        return self.arrays[array].name if self.arrays else None
 
     @cached_property
     def far_end(self) -> "Codebook | None":
@@ -274,7 +264,7 @@ class Codebook(Settings):
         return Codebook(**self.model_dump() | changes)
 
     def _with_parts(self, parts: "list[Codebook]", **changes: Any) -> "Codebook":
-        stated = self.arrays or [Array()] * len(parts)
+        stated = self.arrays_stated
         arrays = [old.model_copy(update={"codebook": part}) for old, part in zip(stated, parts, strict=True)]
         moved = dict.fromkeys(("angles", "elevations", "elements", "element_rows"))
         return self.replaced(kind="arrays", arrays=arrays, **moved, **changes)
@@ -346,9 +336,3 @@ class Codebook(Settings):
         beams = by_rank[ranks % self.beams] * self.receive_beams
         beams += np.arange(self.size)[:, None] % self.receive_beams
         return beams if self.wraps else np.where((ranks >= 0) & (ranks < self.beams), beams, -1)
-
-    def weights(self) -> np.ndarray:
-        """(elements, beams) unit-norm weights; a ray's amplitude in beam k is steering @ weights[:, k]."""
-        if self.beam_angles is None:
-            raise InputError("an 'indexed' codebook has no weights: use kind dft, sector or listed")
-        return steering(self.elements or self.beams, np.sin(self.beam_angles)).conj().T

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_tracking_ros.radio.codebook import Array, Codebook
+from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.radio.directions import unit_vectors
 
 UNKNOWN_SPAN = math.pi / 2  # beams without angles are spread over this, by index
@@ -23,7 +23,7 @@ def array_poses(
     """One for each array. `carrier` is the position and heading of the vehicle, if they ride on it."""
     origin, heading = carrier or ((0.0, 0.0, 0.0), 0.0)
     poses = []
-    for array in codebook.arrays or [Array()] * len(codebook.parts):
+    for array in codebook.arrays_stated:
         x, y, z = array.position or (0.0, 0.0, 0.0)
         shift = complex(x, y) * np.exp(1j * heading)
         yaw = array_yaw if array.yaw is None else array.yaw

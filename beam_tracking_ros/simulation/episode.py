@@ -11,13 +11,21 @@ from pathlib import Path
 
 import numpy as np
 
+from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.radio.numbering import as_reported
 from beam_tracking_ros.recordings.codecs import encode
 from beam_tracking_ros.recordings.codecs.cdr import TYPES
 from beam_tracking_ros.recordings.topics import TRUE_POWERS
 from beam_tracking_ros.sensing.readings import SECOND, Report
-from beam_tracking_ros.simulation.link import ANTENNA_HEIGHT, decibels, measured_powers, true_powers
+from beam_tracking_ros.simulation.link import (
+    ANTENNA_HEIGHT,
+    decibels,
+    link_codebook,
+    measured_powers,
+    true_powers,
+)
 from beam_tracking_ros.simulation.plan import Plan
-from beam_tracking_ros.simulation.scene import Scene, Sensor
+from beam_tracking_ros.simulation.scene import BaseStation, Scene, Sensor
 from beam_tracking_ros.simulation.sensors.base import Instrument, LinkEnds, Moment, Surroundings
 from beam_tracking_ros.simulation.sensors.camera import SimulatedCamera
 from beam_tracking_ros.simulation.sensors.lidar import SimulatedLidar
@@ -44,6 +52,8 @@ _SLOT_BLOCK = 64  # vehicle slots come in blocks, so that most episodes can shar
 @dataclass(frozen=True, eq=False)
 class _Drive:
     link: LinkEnds
+    stations: tuple[BaseStation, ...]  # those that serve it
+    codebook: Codebook
     start: int  # the stamp of the episode's time 0
     spools: list[Spool]  # one for each of the plan's variants
 
@@ -99,10 +109,12 @@ class EpisodeWriter:
     ) -> Iterator[_Drive]:
         plan = self._plan
         folder.mkdir()
-        for index, (car, station) in enumerate(product(stage.cast.receivers, stage.scene.base_stations)):
+        for index, (car, stations) in enumerate(product(stage.cast.receivers, stage.scene.stations_by_link)):
             paths = (spool_path(folder, variant, index) for variant in range(len(plan.noise)))
             spools = [stack.enter_context(Spool(path)) for path in paths]
-            yield _Drive(LinkEnds(car, station), plan.start_stamp(plan.drive_number(episode, index)), spools)
+            codebook = link_codebook(stage.scene.radio, stations)
+            start = plan.start_stamp(plan.drive_number(episode, index))
+            yield _Drive(LinkEnds(car, stations[0]), stations, codebook, start, spools)
 
 
 def _slots(cast: Cast) -> int:
@@ -147,13 +159,16 @@ def _report(
 ) -> None:
     radio, vehicles = stage.scene.radio, moment.vehicles
     antennas = np.array([vehicles.above_roof(car, ANTENNA_HEIGHT) for car in stage.cast.receivers])
-    paths, clear = stage.world.trace(antennas), stage.world.line_of_sight(antennas)
-    for drive, rays, in_sight in zip(drives, paths, clear, strict=True):
-        stamp = drive.start + offset
-        powers = true_powers(radio, rays, drive.link.station.yaw, vehicles.yaws[drive.link.car])
+    paths, clear = iter(stage.world.trace(antennas)), stage.world.line_of_sight(antennas)
+    for drive, in_sight in zip(drives, clear.reshape(len(drives), -1).max(axis=1), strict=True):
+        stamp, heading = drive.start + offset, vehicles.yaws[drive.link.car]
+        powers = np.concatenate(
+            [true_powers(radio, next(paths), each.yaw, heading) for each in drive.stations]
+        )
         truth = bytes(TYPES.serialize_cdr(TYPES.types[_BOOL](bool(in_sight)), _BOOL))
         _, msgtype, noiseless = encode(Report(stamp, decibels(powers)))
         for spool, noisy in zip(drive.spools, noise, strict=True):
             spool.write_raw(LINE_OF_SIGHT_TOPIC, _BOOL, truth, stamp)
             spool.write_raw(TRUE_POWERS, msgtype, noiseless, stamp)
-            spool.write(Report(stamp, decibels(measured_powers(radio, powers, random) if noisy else powers)))
+            readings = decibels(measured_powers(radio, powers, random) if noisy else powers)
+            spool.write(Report(stamp, as_reported(readings, drive.codebook)))

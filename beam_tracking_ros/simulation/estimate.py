@@ -23,7 +23,7 @@ def episode_bytes(scene: Scene) -> float:
         (sensors.gnss, _A_SMALL_MESSAGE),
         (sensors.heading, _A_SMALL_MESSAGE),
         (sensors.objects, _A_LIST_OF_BOXES),
-        (scene.radio, 4 * scene.radio.codebook.size + _A_SMALL_MESSAGE),
+        (scene.radio, 4 * scene.radio.codebook.size * len(scene.stations_by_link[0]) + _A_SMALL_MESSAGE),
     ]
     rate = sum(size / scene.period(sensor) for sensor, size in messages if sensor is not None)
     return rate * _typical_duration(scene) * scene.links

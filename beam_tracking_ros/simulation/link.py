@@ -1,10 +1,15 @@
 """From a link's paths to the power of each beam, and to what a radio measures of it."""
 
+from collections.abc import Sequence
+from functools import lru_cache
+
 import numpy as np
 
+from beam_tracking_ros.common.limits import MAX_ARRAYS
 from beam_tracking_ros.radio.arrays import direction_sine
 from beam_tracking_ros.radio.channel import beam_powers
-from beam_tracking_ros.simulation.scene import RadioSensor
+from beam_tracking_ros.radio.codebook import Array, Codebook
+from beam_tracking_ros.simulation.scene import BaseStation, RadioSensor
 from beam_tracking_ros.simulation.world.world import Rays
 
 ANTENNA_HEIGHT = 0.3  # m above the roof
@@ -14,17 +19,54 @@ _ROOF_SHADOW = np.radians(10)  # below the horizon, where a roof antenna has fal
 _NO_SIGNAL = 1e-20  # mW; keeps the dB of a null finite
 
 
+def link_codebook(radio: RadioSensor, stations: Sequence[BaseStation]) -> Codebook:
+    """Each station is an array of the link, placed from the first."""
+    if len(stations) == 1:
+        return radio.codebook
+    own, origin = radio.codebook.replaced(receive_beams=1, receive_codebook=None), stations[0].position
+    arrays = [
+        Array(codebook=own, position=np.subtract(station.position, origin).tolist(), yaw=station.yaw)
+        for station in stations
+    ]
+    return Codebook(arrays=arrays, **radio.codebook.model_dump(include={"receive_beams", "receive_codebook"}))
+
+
 def true_powers(radio: RadioSensor, rays: Rays, station_yaw: float, vehicle_yaw: float) -> np.ndarray:
-    """(beams,) mW, averaged over the band."""
+    """(beams,) mW between a car and one base station, averaged over the band."""
+    codebook, powers = radio.codebook, []
+    for array, part in zip(codebook.arrays_stated, codebook.parts, strict=True):
+        at_station, on_vehicle = station_yaw, radio.vehicle_yaw
+        if array.yaw is not None:
+            at_station, on_vehicle = (
+                (at_station, array.yaw) if radio.array_on_vehicle else (array.yaw, on_vehicle)
+            )
+        own = _with_far_end(part, codebook.receive_beams, codebook.receive_codebook)
+        powers.append(_array_powers(radio, own, rays, at_station, vehicle_yaw + on_vehicle))
+    return np.concatenate(powers)
+
+
+@lru_cache(maxsize=MAX_ARRAYS)
+def _with_far_end(part: Codebook, receive_beams: int, receive_codebook: Codebook | None) -> Codebook:
+    return part.replaced(receive_beams=receive_beams, receive_codebook=receive_codebook, ids=None)
+
+
+def _array_powers(
+    radio: RadioSensor, codebook: Codebook, rays: Rays, station_yaw: float, vehicle_yaw: float
+) -> np.ndarray:
+    """The yaws are those of the two ends' broadsides, from east."""
     gains = rays.gains * 10 ** (radio.transmit_power / 20)
     if not radio.isotropic:
         gains = gains * np.sqrt(_sector_gain(rays.departures, station_yaw) * _roof_gain(rays.arrivals[1]))
+        if radio.array_on_vehicle and len(radio.codebook.parts) > 1:  # panels each face their own way
+            gains = gains * np.sqrt(_sector_gain(rays.arrivals, vehicle_yaw))
     band = radio.carrier + radio.bandwidth * ((np.arange(_SUBCARRIERS) + 0.5) / _SUBCARRIERS - 0.5)
     gains = gains * np.exp(-2j * np.pi * band[:, None] * rays.delays)
-    at_station = direction_sine(rays.departures[0], station_yaw, rays.departures[1])
-    at_vehicle = direction_sine(rays.arrivals[0], vehicle_yaw + radio.vehicle_yaw, rays.arrivals[1])
+    at_station, at_vehicle = (
+        np.array([direction_sine(azimuths, yaw, zeniths), np.cos(zeniths)])
+        for (azimuths, zeniths), yaw in ((rays.departures, station_yaw), (rays.arrivals, vehicle_yaw))
+    )
     tracked, far = (at_vehicle, at_station) if radio.array_on_vehicle else (at_station, at_vehicle)
-    return beam_powers(radio.codebook, gains, tracked, far).mean(axis=0)
+    return beam_powers(codebook, gains, tracked, far).mean(axis=0)
 
 
 def measured_powers(radio: RadioSensor, powers: np.ndarray, random: np.random.Generator) -> np.ndarray:

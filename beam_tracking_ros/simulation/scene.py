@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from beam_tracking_ros.common.errors import check_limit
 from beam_tracking_ros.common.limits import (
+    MAX_BEAMS,
     MAX_CUBE_SAMPLES,
     MAX_GRID_CELLS,
     MAX_GRID_LAYERS,
@@ -16,6 +17,7 @@ from beam_tracking_ros.common.limits import (
     MAX_POINTS,
 )
 from beam_tracking_ros.common.settings import Settings
+from beam_tracking_ros.radio.channel import element_grid
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.site import Chirp, Count, Positive
 
@@ -148,6 +150,7 @@ class RadioSensor(Sensor):
     carrier: float = Field(28e9, ge=1e9, le=100e9, description="Hz")
     bandwidth: float = Field(400e6, ge=0, le=4e9, description="Hz over which power is averaged")
     codebook: Codebook = Codebook(kind="dft", beams=64)
+    join_base_stations: bool = Field(False, description="a car has one link, with an array at each station")
     array_on_vehicle: bool = False
     vehicle_yaw: Angle = Field(0.0, description="broadside of an array on the vehicle, from its nose")
     isotropic: bool = Field(False, description="replace the sector element and roof antenna by 0 dBi")
@@ -159,8 +162,21 @@ class RadioSensor(Sensor):
 
     @model_validator(mode="after")
     def _check(self) -> "RadioSensor":
-        if self.codebook.kind == "indexed":
-            raise ValueError("the codebook needs angles: use kind dft, sector or listed")
+        codebook, far_end = self.codebook, self.codebook.far_end
+        for part in (*codebook.parts, *([far_end] if far_end else [])):
+            check_limit("an array's elements", math.prod(element_grid(part)), MAX_BEAMS)
+        if far_end and len(far_end.parts) > 1:
+            raise ValueError(
+                "the far end is simulated as one array: give receive_codebook each direction once"
+            )
+        if any(array.position for array in codebook.arrays_stated):
+            raise ValueError(
+                "arrays stand at `base_stations`: leave out position, and see join_base_stations"
+            )
+        if self.join_base_stations and (self.array_on_vehicle or codebook.arrays or len(codebook.parts) > 1):
+            raise ValueError("join_base_stations takes one array at each station, and none on the vehicle")
+        if self.join_base_stations and codebook.ids:
+            raise ValueError("join_base_stations numbers the beams itself: leave out the codebook's ids")
         return self
 
 
@@ -273,6 +289,7 @@ class Scene(Settings):
         for station in self.base_stations:
             if any(building.holds(station.position) for building in self.buildings):
                 raise ValueError(f"the base station at {station.position} is inside a building: move it out")
+        check_limit("a link's beams", self.radio.codebook.size * len(self.stations_by_link[0]), MAX_BEAMS)
         check_limit("links (base stations times receivers)", self.links, MAX_LINKS)
         check_limit("an episode's seconds (steps times step)", (self.steps or 0) * self.step, MAX_DURATION)
         return self
@@ -285,6 +302,12 @@ class Scene(Settings):
         return [mesh.path for mesh in self.meshes] + ([self.traffic.sumo] if self.traffic.sumo else [])
 
     @property
+    def stations_by_link(self) -> list[tuple[BaseStation, ...]]:
+        """Of each of a car's links. The first station of a link is its site's origin, and has its sensors."""
+        stations = self.base_stations
+        return [stations] if self.radio.join_base_stations else [(station,) for station in stations]
+
+    @property
     def links(self) -> int:
         """Drives in an episode."""
-        return len(self.base_stations) * self.traffic.receivers
+        return len(self.stations_by_link) * self.traffic.receivers

@@ -2,6 +2,7 @@
 
 from beam_tracking_ros.sensing.maps.coordinates import flattened
 from beam_tracking_ros.sensing.site import Grid, Mount, Site
+from beam_tracking_ros.simulation.link import link_codebook
 from beam_tracking_ros.simulation.plan import Plan
 from beam_tracking_ros.simulation.scene import BaseStation, MountedSensor, Scene
 from beam_tracking_ros.simulation.sensors.base import SENSOR_HEIGHT
@@ -11,7 +12,8 @@ from beam_tracking_ros.simulation.world.meshes import VEHICLE_SIZES
 
 def site_of(plan: Plan, episode: int, link: int, variant: int) -> Site:
     scene = plan.scene_of(episode)
-    station = scene.base_stations[link % len(scene.base_stations)]
+    stations = scene.stations_by_link[link % len(scene.stations_by_link)]
+    station = stations[0]
     radio, sensors = scene.radio, scene.sensors
     noise = "with noise" if plan.noise[variant] else "without noise"
     grid = _grid(scene, station)
@@ -25,7 +27,7 @@ def site_of(plan: Plan, episode: int, link: int, variant: int) -> Site:
         base_station=geodetic(scene, station.position),
         array_yaw=radio.vehicle_yaw if radio.array_on_vehicle else station.yaw,
         array_on_vehicle=radio.array_on_vehicle,
-        codebook=radio.codebook,
+        codebook=link_codebook(radio, stations),
         grid=grid,
         coordinate_grid=flattened(grid),
         ground_z=-station.position[2],

@@ -1,8 +1,7 @@
 """What a link decides for one slot. Beams count by their place in the codebook, until `by_id`."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -49,8 +48,8 @@ class Forecast:
 
     def by_id(self) -> "ForecastById":
         ids = self.codebook.beam_ids
-        values: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
-        return ForecastById(**values | {"beam": int(ids[self.beam]), "choices": ids[self.choices]})
+        same = ForecastById(*(getattr(self, field.name) for field in fields(self)))
+        return replace(same, beam=int(ids[self.beam]), choices=ids[self.choices])
 
 
 class ForecastById(Forecast):

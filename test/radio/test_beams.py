@@ -6,6 +6,7 @@ from beam_tracking_ros.common.settings import validated
 from beam_tracking_ros.radio.arrays import direction_sine
 from beam_tracking_ros.radio.channel import beam_powers
 from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.radio.patterns import main_lobe_centre
 
 
 @pytest.mark.parametrize(("beams", "elements"), [(8, 8), (36, 36), (64, 16), (1024, 64)])
@@ -44,7 +45,26 @@ def test_neighbours_go_by_angle_and_wrap_only_where_the_codebook_does():
 def test_measured_patterns_give_their_pointing():
     angles, pointing = np.linspace(-1.5, 1.5, 301), np.array([0.6, -0.3, 0.1])
     patterns = np.exp(-(((angles - pointing[:, None]) / 0.1) ** 2))
-    np.testing.assert_allclose(Codebook.from_patterns(patterns, angles).beam_angles, pointing, atol=0.005)
+    centres = [main_lobe_centre(pattern[None], angles, np.zeros(1))[0] for pattern in patterns]
+    np.testing.assert_allclose(centres, pointing, atol=0.005)
+
+
+def test_planar_arrays_at_both_ends_give_the_sum_over_their_elements():
+    angles, elevations = (each.ravel().tolist() for each in np.meshgrid([-0.5, 0.1, 0.6], [-0.3, 0.2]))
+    far = {"angles": [0.3, -0.4], "elevations": [0.1, 0.5], "elements": 4, "element_rows": 3}
+    codebook = Codebook(angles=angles, elevations=elevations, receive_codebook=far)
+    departure, arrival = np.array([[0.2], [-0.1]]), np.array([[-0.3], [0.4]])
+
+    def gain(rows, columns, angle, elevation, ray):
+        off = ray[:, 0] - (np.sin(angle) * np.cos(elevation), np.sin(elevation))
+        total = sum(np.exp(1j * np.pi * (y * off[0] + z * off[1])) for z, y in np.ndindex(rows, columns))
+        return abs(total) ** 2 / (rows * columns)
+
+    expected = np.outer(
+        [gain(2, 3, *aim, departure) for aim in zip(angles, elevations, strict=True)],
+        [gain(3, 4, *aim, arrival) for aim in zip(far["angles"], far["elevations"], strict=True)],
+    )
+    np.testing.assert_allclose(beam_powers(codebook, np.ones(1), departure, arrival), expected.ravel())
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from simulation.staged import ANTENNA_Z, STATION, dft_beam, fixes, needs_sionna,
 pytestmark = needs_sionna
 
 WALL = {"centre": [0, 35], "size": [120, 10, 20]}  # its face is at y = 30
+WIDE = {"x": [-80, 80], "y": [-20, 40]}
 
 
 def test_the_line_of_sight_beam_equals_geometry(tmp_path):
@@ -55,6 +56,31 @@ def test_a_truck_in_the_path_lowers_the_power_and_leaves_the_wall(tmp_path):
     assert after.max() == pytest.approx(before.max(), abs=0.5)
     image = np.subtract((15, 2 * 30 - 12, ANTENNA_Z), STATION)  # the car, mirrored in the wall
     assert during.argmax() == dft_beam(-image[0] / np.linalg.norm(image))
+
+
+def test_a_planar_array_looks_down_on_a_car_that_comes_near(tmp_path):
+    angles, elevations = (each.ravel() for each in np.meshgrid(np.linspace(-1, 1, 11), [-0.5, -0.3, -0.1]))
+    codebook = {"angles": angles.tolist(), "elevations": elevations.tolist(), "element_rows": 8}
+    car = ("car", (STATION[0] - 1, 20), (0, -72))
+    drive = stage(
+        tmp_path, [car], steps=3, ground=None, area=WIDE, radio={"codebook": codebook}, tracing={"depth": 0}
+    )
+
+    ahead = np.array([22, 13, 4])
+    down = np.arctan2(ANTENNA_Z - STATION[2], np.hypot(1, ahead))
+    best = powers(drive).argmax(axis=1)
+    np.testing.assert_allclose(elevations[best], down, atol=0.1)
+    np.testing.assert_allclose(angles[best], np.arctan2(1, ahead), atol=0.1)
+
+
+def test_the_panel_that_faces_the_base_station_is_the_best(tmp_path):
+    panels = [{"yaw": yaw, "codebook": {"kind": "dft", "beams": 8}} for yaw in (0, 1.57, 3.14, -1.57)]
+    radio = {"array_on_vehicle": True, "codebook": {"arrays": panels}}
+    drive = stage(
+        tmp_path, [("car", (-30, 8), (264, 0))], steps=3, area=WIDE, radio=radio
+    )  # it passes eastwards
+
+    assert (powers(drive).argmax(axis=1) // 8).tolist() == [0, 3, 2]
 
 
 def test_a_signal_below_the_noise_reads_as_the_noise_floor(tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from simulation.staged import line_of_sight, messages, needs_sionna, read_drives
+from simulation.staged import line_of_sight, messages, needs_sionna, powers, read_drives
 from typer.testing import CliRunner
 
 from beam_tracking_ros.api.simulation import simulate
@@ -126,6 +126,17 @@ def test_a_damaged_episode_is_named(interrupted):
     with pytest.raises(InputError, match=r"damaged: delete .*unfinished/1,"):
         canyon(bag)
     assert not bag.exists()
+
+
+def test_two_stations_are_the_canyons_links_side_by_side(reference, tmp_path):
+    simulate("two_stations", tmp_path / "bag", episodes=1, seed=5, settings=SHORT | {"noise": False})
+    apart, joined = read_drives(reference[0].with_name("twin"))[:4], read_drives(tmp_path / "bag")
+
+    for drive, south, north in zip(joined, apart[::2], apart[1::2], strict=True):
+        np.testing.assert_array_equal(powers(drive), np.c_[powers(south), powers(north)])
+        arrays = drive["site"].codebook.arrays
+        assert [array.position for array in arrays] == [(0, 0, 0), (0, 20, 0)]
+        assert [array.yaw for array in arrays] == [south["site"].array_yaw, north["site"].array_yaw]
 
 
 def test_the_rig_keeps_each_sensors_own_time(tmp_path):

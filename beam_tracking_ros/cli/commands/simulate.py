@@ -15,7 +15,9 @@ app = typer.Typer()
 
 @app.command()
 def simulate(
-    scene: Annotated[str, Argument(help="canyon, roundabout, roadside, rig, or a scene file in YAML.")],
+    scene: Annotated[
+        str, Argument(help="canyon, roundabout, roadside, rig, two_stations, or a scene file in YAML.")
+    ],
     bag: Annotated[Path, Argument(help="The bag to write.")],
     episodes: Annotated[int | None, Option(help="Stretches of traffic. Default: the scene's.")] = None,
     seed: Annotated[int, Option(help="The same seed gives the same bag.")] = 0,

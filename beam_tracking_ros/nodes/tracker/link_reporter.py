@@ -142,7 +142,7 @@ def _named(beam: int, codebook: Codebook) -> dict[str, object]:
     values: dict[str, object] = {"beam": int(codebook.beam_ids[beam])}
     if len(codebook.parts) > 1:
         array = int(codebook.array_of[beam])
-        values |= {"array": array, "array_name": codebook.array_name(array) or ""}
+        values |= {"array": array, "array_name": codebook.arrays_stated[array].name or ""}
     return values
 
 

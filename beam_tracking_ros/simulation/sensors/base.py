@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from beam_tracking_ros.radio.directions import unit_vectors
 from beam_tracking_ros.sensing.readings import Stamped
 from beam_tracking_ros.simulation.scene import BaseStation, MountedSensor, Scene, Sensor
 from beam_tracking_ros.simulation.traffic.casting import Cast
@@ -84,6 +85,4 @@ class MountedInstrument(Instrument[M]):
 
 def ray_fan(azimuths: np.ndarray, elevations: np.ndarray) -> np.ndarray:
     """(elevations * azimuths, 3) float32 unit vectors."""
-    azimuth, elevation = (angles.ravel() for angles in np.meshgrid(azimuths, elevations))
-    level = np.cos(elevation)
-    return np.column_stack([level * np.cos(azimuth), level * np.sin(azimuth), np.sin(elevation)]).astype("f4")
+    return unit_vectors(*np.meshgrid(azimuths, elevations)).reshape(-1, 3).astype("f4")
