@@ -282,6 +282,15 @@ class Codebook(Settings):
             kind="listed", angles=angles, elevations=elevations, ids=None, periodic=self.wraps
         )
 
+    def numbered_like(self, other: "Codebook") -> "Codebook":
+        """The same beams, place by place under the ids of `other`, if it states any."""
+        if not (other.ids or any(part.ids for part in other.parts)):
+            return self
+        ids = other.beam_ids.tolist()
+        if self.kind != "arrays":
+            return self.replaced(ids=ids)
+        return self._with_parts([part.replaced(ids=None) for part in self.parts], ids=ids)
+
     def turned_like(self, other: "Codebook | None" = None) -> "Codebook":
         """The same beams, with whole turns taken out of their angles: 330 degrees becomes -30.
 
