@@ -38,7 +38,7 @@ class Forecast:
 
     @property
     def probed(self) -> np.ndarray:
-        """The beams to measure now."""
+        """The beams to measure now, in rising order."""
         return np.flatnonzero(self.probes)
 
     @property
@@ -61,7 +61,7 @@ class ForecastById(Forecast):
 
     @property
     def probed(self) -> np.ndarray:
-        return self.codebook.beam_ids[self.probes]
+        return np.sort(self.codebook.beam_ids[self.probes])
 
     @property
     def array(self) -> int:

@@ -46,7 +46,7 @@ def decisions(ids, form):
 )
 def test_a_live_link_takes_and_gives_the_radios_ids(ids, form):
     for ours, plain in zip(decisions(ids, form), decisions(np.arange(BEAMS), np.array), strict=True):
-        assert (ours.beam, ours.probes) == (ids[plain.beam], tuple(ids[list(plain.probes)]))
+        assert (ours.beam, ours.probes) == (ids[plain.beam], tuple(sorted(ids[list(plain.probes)])))
         np.testing.assert_array_equal(ours.forecast.beams, ids[plain.forecast.beams])
     assert abs(plain.beam - true_powers(4, 12).argmax()) <= 1
 
@@ -79,30 +79,31 @@ def write_bag(path, ids, stated=True, drives=1):
     return write_street_bag(path, drives, street_site(codebook=codebook), renumbered)
 
 
-def predicted(bag, model):
+def predicted(bag, model, renumbered=int):
     with api.predict(bag, model, "adaptive", Path(f"{bag}.csv")).open() as file:
         rows = list(csv.DictReader(file))
-    return np.array(
-        [int(n) for row in rows for key in ("beams", "probes", "served") for n in row[key].split()]
-    )
+    cells = [
+        [list(map(renumbered, row[key].split())) for key in ("beams", "served", "probes")] for row in rows
+    ]
+    return [(beams, served, sorted(probes)) for beams, served, probes in cells]
 
 
 @pytest.mark.parametrize("ids", [WITH_GAPS, SHUFFLED])
 def test_a_bag_is_read_predicted_and_set_up_by_id(tmp_path, ids):
     ours, plain = write_bag(tmp_path / "ours", ids), write_bag(tmp_path / "plain", np.arange(BEAMS))
     np.testing.assert_array_equal(read_drives(ours)[0].powers, read_drives(plain)[0].powers)
-    np.testing.assert_array_equal(predicted(ours, "none"), ids[predicted(plain, "none")])
+    assert predicted(ours, "none") == predicted(plain, "none", lambda beam: ids[int(beam)])
     assert api.inspect(ours)["problems"] == []
     notes = api.set_up_site(ours, tmp_path / "site.yaml")
     assert "a median of 0." in "".join(notes)
-    assert api.LiveLink(params=tmp_path / "site.yaml").decide(1.0).probes == tuple(ids)
+    assert api.LiveLink(params=tmp_path / "site.yaml").decide(1.0).probes == tuple(sorted(ids))
 
 
 def test_a_model_keeps_the_ids_for_a_site_that_states_none(tmp_path):
     stated = write_bag(tmp_path / "stated", WITH_GAPS, drives=2)
     api.adapt(stated, "general", model := tmp_path / "own.beam")
     bare = write_bag(tmp_path / "bare", WITH_GAPS, stated=False, drives=2)
-    np.testing.assert_array_equal(predicted(bare, model), predicted(stated, model))
+    assert predicted(bare, model) == predicted(stated, model)
     link = api.LiveLink(model=model, site={"codebook": {"beams": BEAMS}})
     link.decide(1.0)
     link.report(1.0, by_id(true_powers(0.3, 12), WITH_GAPS))
