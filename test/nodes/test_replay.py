@@ -75,6 +75,20 @@ def test_a_late_and_noisy_radio_that_is_faster_than_the_sensors_equals_predict(r
     assert_equals_predict(tmp_path / "out", bag, "general", "adaptive", radio=radio)
 
 
+def test_two_arrays_with_the_radios_own_ids_equal_predict(tmp_path):
+    ids = np.random.default_rng(0).permutation(BEAMS).reshape(2, -1)
+    arrays = [{"name": name, "codebook": {"ids": own}} for name, own in zip("ab", ids.tolist(), strict=True)]
+
+    def by_id(_, __, reading):
+        is_report = isinstance(reading, Report)
+        return Report(reading.stamp, reading.powers[np.argsort(ids.ravel())]) if is_report else reading
+
+    bag = write_street_bag(tmp_path / "bag", 1, street_site(codebook={"arrays": arrays}), by_id)
+    replay(bag, tmp_path / "out", "--model", "none", "--rate", 0)
+    assert_equals_predict(tmp_path / "out", bag, "none", "adaptive")
+    assert recorded_beams(tmp_path / "out")[0] == ids.flat[next(street_drive(0))[-1].powers.argmax()]
+
+
 def write_awkward_bag(path):
     """A slow GNSS, a LIDAR on a static transform that drops out, and a radio with its own timing."""
     random = np.random.default_rng(3)

@@ -104,7 +104,8 @@ def test_a_model_keeps_the_ids_for_a_site_that_states_none(tmp_path):
     api.adapt(stated, "general", model := tmp_path / "own.beam")
     bare = write_bag(tmp_path / "bare", WITH_GAPS, stated=False, drives=2)
     assert predicted(bare, model) == predicted(stated, model)
-    link = api.LiveLink(model=model, site={"codebook": {"beams": BEAMS}})
-    link.decide(1.0)
-    link.report(1.0, by_id(true_powers(0.3, 12), WITH_GAPS))
-    assert link.decide(1.0).beam == WITH_GAPS[true_powers(0.3, 12).argmax()]
+    for codebook, ids in (({"beams": BEAMS}, WITH_GAPS), ({"ids": SHUFFLED.tolist()}, SHUFFLED)):
+        link = api.LiveLink(model=model, site={"codebook": codebook})
+        link.decide(1.0)
+        link.report(1.0, by_id(true_powers(0.3, 12), ids))
+        assert link.decide(1.0).beam == ids[true_powers(0.3, 12).argmax()]

@@ -137,7 +137,7 @@ class ServedLink:
         if (forecast := self._forecast) is not None:
             beam = kept if kept is not None and kept < len(forecast.probes) else self._beam_now(forecast)
             if beam != self._beam:
-                self._beams.publish(beam_bytes(beam))
+                self._beams.publish(beam_bytes(int(forecast.codebook.beam_ids[beam])))
                 self._beam = beam
         self.tell_state(always=False)
 

@@ -35,7 +35,8 @@ class Grid:
         self.places = np.unravel_index(first, self.cells.shape)  # of `beams`, along each axis
 
     def line(self, axis: int, through: Cell) -> np.ndarray:
-        return self.cells[(*through[:axis], slice(None), *through[axis + 1 :])]
+        index: tuple[int | slice, ...] = (*through[:axis], slice(None), *through[axis + 1 :])
+        return self.cells[index]
 
     def crossing(self, readings: np.ndarray, served: Cell) -> Cell:
         """Where the lines that hear a report cross: at its strongest reading, if each has more to go by."""

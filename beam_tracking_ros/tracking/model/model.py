@@ -91,8 +91,8 @@ class Model:
                         f"model {self.name} is for a codebook of {own.size} beams, but this radio has "
                         f"{size}: train a model on this rig's recordings, or use the model 'general'"
                     )
-            if codebook.kind == "indexed":  # it states no more than the size
-                return own
+            if codebook.kind == "indexed":  # it states no more than the size, and perhaps the ids
+                return own.numbered_like(codebook)
         if codebook is not None and report_size not in (None, codebook.size):
             raise InputError(
                 f"radio/powers has {report_size} values, but the codebook has {codebook.size} beams"

@@ -20,7 +20,7 @@ def fit_array_yaw(
     """
     direct, angles = DirectBeam(codebook), codebook.beam_angles
     usable = np.flatnonzero(np.isfinite(link_place(motion, 0.0, on_vehicle)[:, 0]) & (best >= 0))
-    if angles is None or len(usable) < 5:
+    if angles is None or not direct.known or len(usable) < 5:
         return None
     usable = usable[:: len(usable) // MOST_FRAMES + 1]
     motion, best, drives = motion[usable], best[usable], drives[usable]
