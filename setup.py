@@ -7,7 +7,8 @@ from setuptools.command.install import install
 
 PACKAGE = "beam_tracking_ros"
 NODES = ["pipeline", "replay"] + [
-    f"{name}_node" for name in ("fusion", "tracker", "marker", "lidar", "gnss", "camera", "radar", "radio")
+    f"{name}_node"
+    for name in ("fusion", "tracker", "marker", "lidar", "gnss", "camera", "radar", "radio", "bridge")
 ]
 
 EXTRAS = {

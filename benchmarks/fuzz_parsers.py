@@ -20,6 +20,8 @@ import cv2
 import numpy as np
 
 from beam_tracking_ros.api.conversion import convert, inspect
+from beam_tracking_ros.api.live_link import LiveLink
+from beam_tracking_ros.bridge.protocol import TurnDatagram
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.yaml_files import read_yaml
 from beam_tracking_ros.radio.codebook import Codebook
@@ -72,6 +74,10 @@ TEXTS: dict[str, tuple[str, Callable[[Path], object]]] = {
         checked_point_count,
     ),
 }
+DATAGRAMS = {
+    "probes": b'{"time": 12.34, "slot": 12.36, "beams": [1, 3], "powers": [-53.5, null]}',
+    "sweep": b'{"time": 12.34, "slot": 12.36, "powers": [-61, -53.5, -5e1, -58]}',
+}
 TABLES = {
     "index.csv": (
         "deepsense",
@@ -106,7 +112,16 @@ def file_target(path: Path, parse: Callable[[Path], object]) -> Target:
     return path.name, path.read_bytes(), run
 
 
+def bridged(link: LiveLink, datagram: bytes) -> object:
+    """What the parser lets through must do the link no harm."""
+    turn = TurnDatagram.parse(datagram)
+    link.report(turn.time, turn.report)
+    return link.decide(turn.slot)
+
+
 def targets(folder: Path) -> Iterator[Target]:
+    for name, datagram in DATAGRAMS.items():
+        yield name, datagram, partial(bridged, LiveLink(site={"codebook": {"beams": 4}}))
     for reading in READINGS:
         topic, msgtype, raw = encode(reading)
         yield topic, raw, partial(decode, topic, msgtype)

@@ -24,6 +24,8 @@ PARAMETERS = {
     "bag": "A recording to replay, or demo. Empty: listen on live topics",
     "feedback": "none, best, sweep, probe:K or adaptive (the default)",
     "radio": "How a replay measures and reports: ideal (the default), typical or slow",
+    "bridge": "HOST:PORT of a radio that speaks UDP",
+    "bridge_listen": "HOST:PORT that this radio sends to; by default port 7260 on loopback",
     "memory_file": "Keeps what was learnt of the site across restarts",
     "record": "A new bag for the inputs and the results",
     "overwrite": "true lets `record` replace a bag",

@@ -1,10 +1,11 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from beam_tracking_ros.common.defaults import DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
 
 Bag = Annotated[Path, typer.Argument(help="A bag: a ROS 2 folder, an MCAP or db3 file, or a ROS 1 bag.")]
@@ -31,6 +32,16 @@ Topics = Annotated[
     typer.Option(metavar="INPUT=TOPIC", help="The bag's topic for an input: lidar/points=/os1/points."),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")]
+# For the live commands, where an option that is left out must not override the parameter file.
+LiveModel = Annotated[str | None, typer.Option(help=f"{MODEL_HELP} Default: {DEFAULT_MODEL}.")]
+LiveFeedback = Annotated[
+    str | None, typer.Option(help="none, best, sweep, probe:K or adaptive (the default).")
+]
+LiveParams = Annotated[str | None, typer.Option(metavar="YAML", help="A parameter file.")]
+LiveSettings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter, such as lead_time=0.01. Repeatable."),
+]
 
 
 def chosen_topics(options: list[str] | None) -> dict[str, str]:
@@ -43,3 +54,22 @@ def chosen_topics(options: list[str] | None) -> dict[str, str]:
         if chosen.setdefault(name.strip("/"), topic) != topic:
             raise InputError(f"--topic {name} is given twice: keep one")
     return chosen
+
+
+def parameters(settings: list[str] | None, **named: Any) -> dict[str, Any]:
+    """The nodes' parameters, from `--set` and from the options of their own that were given."""
+    given = {name: value for name, value in named.items() if value is not None}
+    return dict(map(_setting, settings or ())) | given
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    """Lists and mappings are YAML. Other values stay text, which the parameter's own type then reads."""
+    import yaml
+
+    name, equals, value = (part.strip() for part in text.replace(":=", "=", 1).partition("="))
+    try:
+        if equals:
+            return name, yaml.safe_load(value) if value.startswith(("[", "{")) else value
+    except (yaml.YAMLError, ValueError):
+        pass
+    raise InputError(f"--set {text}: write NAME=VALUE, such as 'site.base_station=[33.42, -111.93, 350]'")

@@ -1,6 +1,8 @@
 """The base of every group of settings: frozen, finite, and strict about names."""
 
 import difflib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -27,9 +29,16 @@ S = TypeVar("S", bound=Settings)
 
 
 def validated(kind: type[S], values: Any, source: object) -> S:
-    """Build settings from plain values; the first fault becomes one line that names `source`."""
-    try:
+    """Build settings from plain values."""
+    with first_fault_raised(source):
         return kind.model_validate(values)
+
+
+@contextmanager
+def first_fault_raised(source: object) -> Iterator[None]:
+    """The first fault that pydantic finds becomes one line that names `source`."""
+    try:
+        yield
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(str(part) for part in fault["loc"])

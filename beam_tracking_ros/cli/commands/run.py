@@ -3,35 +3,32 @@
 import json
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from beam_tracking_ros.cli import options
 from beam_tracking_ros.common.defaults import DEFAULT_MODEL
-from beam_tracking_ros.common.errors import InputError
 
 app = typer.Typer()
 
 
 @app.command()
 def run(
-    model: Annotated[str | None, Option(help=f"{options.MODEL_HELP} Default: {DEFAULT_MODEL}.")] = None,
+    model: options.LiveModel = None,
     bag: Annotated[str | None, Option(help="Replay this, or demo. Default: listen on live topics.")] = None,
     rate: Annotated[float | None, Option(help="Times real time; 0 replays in lockstep. Default: 1.")] = None,
-    feedback: Annotated[
-        str | None, Option(help="none, best, sweep, probe:K or adaptive (the default).")
-    ] = None,
+    feedback: options.LiveFeedback = None,
     radio: Annotated[
         str | None, Option(help="How a replay measures and reports: ideal (the default), typical or slow.")
     ] = None,
     record: Annotated[str | None, Option(metavar="BAG", help="Record the inputs and the results.")] = None,
-    params: Annotated[str | None, Option(metavar="YAML", help="A parameter file.")] = None,
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="Set a parameter, such as lead_time=0.01. Repeatable."),
+    bridge: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Also start the bridge, for this radio that speaks UDP.")
     ] = None,
+    params: options.LiveParams = None,
+    settings: options.LiveSettings = None,
     topic: options.Topics = None,
     namespace: Annotated[str, Option(help="The link's namespace.")] = "",
     remaps: Annotated[
@@ -48,10 +45,10 @@ def run(
     from beam_tracking_ros.nodes.process.graph import plan
     from beam_tracking_ros.nodes.process.supervisor import run_processes
 
-    chosen = {"model": model, "bag": bag, "rate": rate, "feedback": feedback, "record": record}
-    chosen |= {"radio": radio, "params": params, "loop": loop or None, "overwrite": overwrite or None}
-    parameters: dict[str, Any] = dict(map(_setting, settings or ()))
-    parameters |= {name: value for name, value in chosen.items() if value is not None}
+    parameters = options.parameters(
+        settings, model=model, bag=bag, rate=rate, feedback=feedback, record=record, radio=radio,
+        bridge=bridge, params=params, loop=loop or None, overwrite=overwrite or None,
+    )  # fmt: skip
     parameters |= {f"topics.{name}": own for name, own in options.chosen_topics(topic).items()}
     processes = plan(parameters, namespace, split, markers, rviz, remaps or ())
     if dry_run:
@@ -111,16 +108,3 @@ def animate(
 
     running.animate(bag, out, model, feedback, drive, params, options.chosen_topics(topic), overwrite, radio)
     print(f"Wrote {out}")
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    """Lists and mappings are YAML. Other values stay text, which the parameter's own type then reads."""
-    import yaml
-
-    name, equals, value = (part.strip() for part in text.replace(":=", "=", 1).partition("="))
-    try:
-        if equals:
-            return name, yaml.safe_load(value) if value.startswith(("[", "{")) else value
-    except (yaml.YAMLError, ValueError):
-        pass
-    raise InputError(f"--set {text}: write NAME=VALUE, such as 'site.base_station=[33.42, -111.93, 350]'")

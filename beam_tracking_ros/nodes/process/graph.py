@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import mode
 from typing import Any, NamedTuple
 
+from beam_tracking_ros.bridge.addresses import Endpoints
 from beam_tracking_ros.common.errors import InputError, require
 from beam_tracking_ros.fleet.edge import Edge
 from beam_tracking_ros.nodes.fusion.recording import check_recording
@@ -56,7 +57,9 @@ def plan(
     shared += ["-r", f"__ns:=/{namespace.strip('/')}"] if namespace.strip("/") else []
     arguments = [word for name in named for word in ("-p", f"{name}:={_as_yaml(values[name])}")] + shared
     names = ["fusion_node", "tracker_node"] if split else ["pipeline"]
-    names += ["marker_node"] * (markers or rviz) + ["replay"] * bool(settings.bag)
+    names += ["marker_node"] * (markers or rviz)
+    # A bag has its own radio, so one parameter file serves for driving and for replaying.
+    names += ["replay"] if settings.bag else ["bridge_node"] * bool(settings.bridge)
     module = "beam_tracking_ros.nodes.process.main"
     processes = [Process(name, [sys.executable, "-m", module, name], arguments) for name in names]
     if rviz:
@@ -81,6 +84,8 @@ def _check_inputs(settings: Parameters) -> None:
         SiteMemories.read(Path(settings.memory_file).expanduser())
     if settings.bag:
         _check_bag(settings, model)
+    elif settings.bridge:
+        Endpoints.parse(settings.bridge, settings.bridge_listen)
 
 
 def _check_bag(settings: Parameters, model: Model) -> None:

@@ -20,6 +20,7 @@ EXECUTABLES = {
     "fusion_node": "the fusion node alone",
     "tracker_node": "the tracker node alone",
     "marker_node": "markers for RViz",
+    "bridge_node": "stands in for a radio that speaks UDP",
     "replay": "the player with the sensor nodes and the radio node",
     "lidar_node": "replays a bag's LIDAR, objects and ready-made matrices",
     "gnss_node": "replays a bag's fixes and headings",
@@ -35,6 +36,10 @@ def create_nodes(executable: str) -> "Sequence[BaseNode]":
         from beam_tracking_ros.nodes.markers.node import MarkerNode
 
         return [MarkerNode()]
+    if executable == "bridge_node":
+        from beam_tracking_ros.nodes.bridge.node import BridgeNode
+
+        return [BridgeNode()]
     if executable in ("pipeline", "fusion_node", "tracker_node"):
         from beam_tracking_ros.nodes.fusion.node import FusionNode
         from beam_tracking_ros.nodes.ros.messages import compile_codecs

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from beam_tracking_ros.common.defaults import DEFAULT_MODEL
+from beam_tracking_ros.common.defaults import BRIDGE_PORT, DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.settings import Settings, validated
 from beam_tracking_ros.common.yaml_files import read_yaml
@@ -18,7 +18,7 @@ from beam_tracking_ros.sensing.site import Mount, Site
 from beam_tracking_ros.tracking.policy import Policy
 
 DEMO_DRIVE = Path(__file__).parents[1] / "demo_drive"
-NODE_NAMES = ("fusion", "tracker", "markers", "player", "radio", "lidar", "gnss", "camera", "radar")
+NODE_NAMES = ("fusion", "tracker", "markers", "player", "radio", "lidar", "gnss", "camera", "radar", "bridge")
 PATHS = ("model", "codebook_file", "bag", "public_key")  # in a parameter file, these may be relative to it
 # Every ROS node has these, so `ros2 param dump` lists them among ours.
 ROS_PARAMETERS = ("start_type_description_service", "qos_overrides.")
@@ -111,7 +111,20 @@ class ReplayParameters(Settings):
         return name.strip().lower()
 
 
-class Parameters(SharedParameters, FusionParameters, TrackerParameters, ReplayParameters):
+class BridgeParameters(Settings):
+    bridge: str = Field("", description="HOST:PORT of a radio that speaks UDP; only it is heard and answered")
+    bridge_listen: str = Field(
+        str(BRIDGE_PORT), description="HOST:PORT that this radio sends to; a PORT alone is on loopback"
+    )
+
+    @field_validator("bridge", "bridge_listen", mode="before")
+    @classmethod
+    def _port_alone(cls, address: Any) -> Any:
+        """YAML reads it as a number."""
+        return str(address) if isinstance(address, int) else address
+
+
+class Parameters(SharedParameters, FusionParameters, TrackerParameters, ReplayParameters, BridgeParameters):
     use_sim_time: bool = Field(False, description="take the time from /clock")
 
     @model_validator(mode="after")
@@ -120,6 +133,8 @@ class Parameters(SharedParameters, FusionParameters, TrackerParameters, ReplayPa
             raise ValueError("rate 0 replays one link in lockstep: leave out sync, links and clock follow")
         if self.links and self.sync != "latest":
             raise ValueError("message_filters serves one link: leave out sync or links")
+        if self.bridge and self.links:
+            raise ValueError("a bridge serves one link: leave out links, and start a bridge_node in each")
         if self.codebook_file and self.site.codebook is not None:
             raise ValueError("give codebook_file or site.codebook, not both")
         return self

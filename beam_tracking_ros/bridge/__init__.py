@@ -1,0 +1,1 @@
+"""Radios that are not ROS nodes: their datagrams, and the UDP port that carries them."""
