@@ -85,6 +85,11 @@ TABLES = {
     ),
     "task.csv": ("deepsense", "unit2_loc_1,unit1_pwr_1\ng_1.txt,p_1.txt\ng_2.txt,p_2.txt\n"),
     "windows.csv": ("deepsense", "index,unit2_loc_1,unit2_loc_2,unit1_beam\n1,g_1.txt,g_2.txt,5\n"),
+    "cars.csv": (
+        "deepsense",
+        "timestamp,seq_index,unit1_gps1,unit2_gps1_lat,unit2_gps1_lon,unit1_overall-beam\n"
+        "09-15-02.2,1,g_1.txt,33.4,-111.8,162\n09-15-02.3,1,g_2.txt,33.4,-111.8,3\n",
+    ),
     "vehicles.csv": ("raymobtime", "Val,EpisodeID,SceneID,RxID,VehicleName,x,y,z\nV,0,0,0,a,750.5,500,2\n"),
 }
 
@@ -145,7 +150,7 @@ def targets(folder: Path) -> Iterator[Target]:
     yield file_target(folder / "a.npz", partial(read_array, name="points"))
     for number in (1, 2):
         np.savetxt(folder / f"p_{number}.txt", np.ones(64))
-        np.savetxt(folder / f"g_{number}.txt", [33.4, -111.9])
+        np.savetxt(folder / f"g_{number}.txt", [33.4 + number * 1e-5, -111.9])
     for name, (dataset, text) in TABLES.items():
         (folder / name).write_text(text)
         yield file_target(folder / name, partial(convert, dataset, bag=folder / "out", overwrite=True))

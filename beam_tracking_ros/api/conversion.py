@@ -63,6 +63,9 @@ def convert(
     with ExitStack() as stack:
         if dataset == "deepsense":
             drives = open_deepsense(source, scenario, indexes, step, tally)
+            tally.notes.append(
+                "check the licence terms of your download before you share or sell anything of it"
+            )
         else:
             drives = open_raymobtime(source, transmitter, base_station, step, matrices, tally, stack)
         return write_dataset(drives, tally, bag, storage, overwrite)

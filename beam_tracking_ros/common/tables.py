@@ -129,9 +129,16 @@ class Row:
     def text(self, column: str) -> str:
         return self.cells.get(column, "")
 
+    def has(self, column: str) -> bool:
+        return self.text(column).lower() not in ("", "nan")
+
+    @property
+    def place(self) -> str:
+        return f"{self.table.path}, line {self.line}"
+
     def fault(self, column: str, cause: str) -> InputError:
-        place, text = f"{self.table.path}, line {self.line}", self.text(column)
-        return InputError(f"{place}: {column} is '{text}', {cause}{encoding_hint(text)}")
+        text = self.text(column)
+        return InputError(f"{self.place}: {column} is '{text}', {cause}{encoding_hint(text)}")
 
     def number(self, column: str) -> float:
         """A finite number, with a decimal point or a decimal comma."""

@@ -11,6 +11,7 @@ from recordings.made_up import SECOND, drives_of, write_ply
 
 from beam_tracking_ros.api.conversion import convert
 from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.drives.drives import read_drives
 
 CASES = Path(__file__).parents[1] / "cases" / "deepsense"
 HEADER = "index,unit1_pwr_60ghz,unit1_loc,unit2_loc,unit1_beam,seq_index,time_stamp[UTC]"
@@ -206,9 +207,40 @@ def test_microseconds_without_leading_zeros_keep_their_order(tmp_path):
     assert seconds_of(drives[1])[3] == pytest.approx(0.276129)
 
 
-def test_the_vehicle_to_vehicle_scenarios_are_refused_by_name(tmp_path):
-    with pytest.raises(InputError, match="scenarios 36 to 39 are not supported"):
-        case("v2v", tmp_path)
+def test_a_folder_finds_its_one_subfolder_of_indexes_and_lists_several(tmp_path):
+    download = shutil.copytree(CASES / "index_in_subfolder", tmp_path / "download")
+    assert best_beams(converted(download)[0]) == {1: [11, 12], 2: [13, 14]}
+    shutil.copytree(download / "future-1", download / "future-5")
+    with pytest.raises(InputError, match="indexes in future-1, future-5: name one"):
+        converted(download)
+    assert best_beams(converted(download / "future-5")[0]) == {1: [11, 12], 2: [13, 14]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("scenario41.csv", "index,unit1_pwr1,unit3_rgb", "scenarios 40 and 41, with distributed"),
+        ("Scenario43/all.csv", "frame,iq", "scenarios 42 to 44, on indoor"),
+        ("train.csv", "scenario,x1_unique_index,y1_unit1_overall-beam", "challenge's windows are not"),
+    ],
+)
+def test_a_family_that_is_not_read_is_refused_by_name(tmp_path, name, text, cause):
+    index = tmp_path / "download" / name
+    index.parent.mkdir(parents=True)
+    index.write_text(text + "\n")
+    for source in (index, tmp_path / "download"):
+        with pytest.raises(InputError, match=cause):
+            converted(source)
+
+
+def test_the_drone_keeps_its_height(scenario):
+    for n in range(5):
+        (scenario / f"unit2/height_{n}.txt").write_text(f"{100 + 10 * n}\n")  # feet
+    add_column(scenario, "unit2_height", "./unit2/height_{}.txt")
+    _, skipped = converted(scenario)
+    first, _ = read_drives(scenario.parent / "bag")
+    assert first.motion[:, 2] == pytest.approx([30.48, 33.53, 36.58], abs=0.01)
+    assert skipped == {("heights", 1)}
 
 
 def test_the_task_layout_is_ordered_by_file_number_and_cut_at_the_jump(scenario):

@@ -27,7 +27,7 @@ def array_files(folder: Path) -> dict[int, dict[str, Path]]:
     return files
 
 
-def _load(path: Path, shape: tuple[int, ...], name: str | None = None) -> np.ndarray:
+def numbers_in(path: Path, shape: tuple[int, ...], name: str | None = None) -> np.ndarray:
     array = read_array(path, name)
     if array.shape != shape or array.dtype.kind == "c":
         raise InputError(f"{path}: expected real numbers of shape {shape}, found {array.dtype} {array.shape}")
@@ -51,7 +51,7 @@ def scenario_arrays(folder: Path, scenario: int | None, step: float | None, tall
     if "seq_index" not in files:
         raise InputError(f"{folder} lacks scenario{scenario}_seq_index_*.npy, which tells the passes apart")
     count = len(read_array(files["seq_index"]))
-    arrays = {name: _load(path, (count, *_ROW_SHAPES[name])) for name, path in files.items()}
+    arrays = {name: numbers_in(path, (count, *_ROW_SHAPES[name])) for name, path in files.items()}
     passes = arrays["seq_index"]
     if not count or not (np.isfinite(passes) & (passes == passes.round())).all():
         raise InputError(f"{files['seq_index']}: it does not hold whole pass numbers")
@@ -87,7 +87,7 @@ def scenario_arrays(folder: Path, scenario: int | None, step: float | None, tall
 def fixed_link(path: Path, step: float | None, tally: Tally) -> Dataset:
     """Each run of consecutive file numbers is a drive, counted from 1."""
     numbers = read_array(path, "file_number").ravel()
-    powers = _load(path, (len(numbers), testbed.BEAMS), "power")
+    powers = numbers_in(path, (len(numbers), testbed.BEAMS), "power")
     scenario = testbed.scenario_in(path)
     step_ns = testbed.step_of(scenario, step)
     note = testbed.made_up_note(step_ns)

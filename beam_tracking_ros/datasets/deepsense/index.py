@@ -13,9 +13,9 @@ from beam_tracking_ros.datasets.dataset import Tally
 from beam_tracking_ros.sensing.readings import SECOND
 
 CAMERA, LIDAR, SCR_LIDAR, RADAR = "pictures", "scans", "SCR scans", "radar cubes"
-POWERS, VEHICLE, BASE_STATION = "powers", "positions", "base station positions"
+POWERS, VEHICLE, HEIGHT, BASE_STATION = "powers", "positions", "heights", "base station positions"
 LABEL, PASS, TIME, INDEX, UNUSED = "labels", "pass", "time", "index", "unused"
-FILE_ROLES = (LIDAR, SCR_LIDAR, CAMERA, RADAR, VEHICLE, POWERS, BASE_STATION)
+FILE_ROLES = (LIDAR, SCR_LIDAR, CAMERA, RADAR, VEHICLE, POWERS, HEIGHT, BASE_STATION)
 _ROLES = {
     "unit1_rgb": CAMERA,
     "unit1_lidar": LIDAR,
@@ -24,6 +24,7 @@ _ROLES = {
     "unit1_pwr": POWERS,
     "unit1_pwr_60ghz": POWERS,
     "unit2_loc": VEHICLE,
+    "unit2_height": HEIGHT,
     "unit1_loc": BASE_STATION,
     "unit1_beam": LABEL,
     "unit1_beam_index": LABEL,
@@ -46,7 +47,7 @@ _ROLES_BY_PATH = {
     r"gps": VEHICLE,
     r"mmwave|power|pwr": POWERS,
 }
-_V2V_COLUMN = re.compile(r"unit1_(pwr[1-4]|gps1|overall_beam)")
+_TWO_CARS_COLUMN = re.compile(r"(x\d_|y\d_)?(unit1_pwr[1-4]|unit[12]_(gps1|lat|lon)|unit1_overall_beam)")
 _COLUMN = re.compile(r"(.*?)(?:_(\d{1,2}))?(?:_?\[utc\])?", re.DOTALL)
 _TIME = re.compile(r"(\d\d?)[-:](\d\d?)[-:](\d\d?)(?:([-:.,])(\d{1,9}))?", re.ASCII)
 
@@ -78,11 +79,6 @@ def _role_of_files(table: Table, column: str) -> str | None:
 def _columns(table: Table, tally: Tally) -> dict[tuple[str, int | None], str]:
     """Column names by role and frame. A near miss of a name that we read is refused, not ignored."""
     columns: dict[tuple[str, int | None], str] = {}
-    if any(map(_V2V_COLUMN.fullmatch, table.columns)):
-        raise InputError(
-            f"{table.path}: scenarios 36 to 39 are not supported: they are vehicle to vehicle. "
-            "Convert a scenario with a roadside base station"
-        )
     for column in table.columns:
         role, frame = _meaning(column)
         if _SERIES_COLUMN.fullmatch(column):
@@ -110,7 +106,7 @@ def _time_parts(row: Row, column: str) -> tuple[str, ...]:
     return match.groups("")
 
 
-def _times_of_day(table: Table, column: str) -> dict[Row, int]:
+def times_of_day(table: Table, column: str) -> dict[Row, int]:
     """ns since midnight, for the rows that have a time."""
     parts = {row: _time_parts(row, column) for row in table.rows if row.text(column)}
     # After a dash the digits are milli- or microseconds, without leading zeros. The longest tell which.
@@ -151,10 +147,18 @@ class FileFinder:
                 return path
         return self._roots[0] / relative
 
+    def of_cell(self, row: Row, column: str) -> Path:
+        try:
+            return self.find(row.text(column))
+        except OSError as error:
+            raise row.fault(column, f"not a path ({error.strerror})") from None
+
 
 def open_index(path: Path) -> Table:
     def is_known(column: str) -> bool:
-        return bool(_meaning(column)[0] or _SERIES_COLUMN.fullmatch(column))
+        return bool(
+            _meaning(column)[0] or _SERIES_COLUMN.fullmatch(column) or _TWO_CARS_COLUMN.fullmatch(column)
+        )
 
     return Table(path, is_known, "index,unit1_pwr_60ghz,unit2_loc")
 
@@ -167,19 +171,16 @@ def read_samples(table: Table, finder: FileFinder, tally: Tally) -> list[Sample]
     single = {role: column for (role, _), column in columns.items() if role not in FILE_ROLES}
     if (LABEL, length) in columns:  # a series labels each of its frames, and later ones too
         single[LABEL] = columns[LABEL, length]
-    times = _times_of_day(table, single[TIME]) if TIME in single else {}
+    times = times_of_day(table, single[TIME]) if TIME in single else {}
 
     def sample(row: Row) -> Sample:
         frames: list[dict[str, Path]] = [{} for _ in range(length)]
         for (role, frame), column in columns.items():
             if role in FILE_ROLES and row.text(column):
-                try:
-                    frames[(frame or length) - 1][role] = finder.find(row.text(column))
-                except OSError as error:
-                    raise row.fault(column, f"not a path ({error.strerror})") from None
+                frames[(frame or length) - 1][role] = finder.of_cell(row, column)
             elif role in FILE_ROLES:
-                tally.skip(role, "the index names no file", f"{table.path}, line {row.line}")
-        has_label = LABEL in single and row.text(single[LABEL]).lower() not in ("", "nan")
+                tally.skip(role, "the index names no file", row.place)
+        has_label = LABEL in single and row.has(single[LABEL])
         return Sample(
             row,
             frames,

@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pymap3d
@@ -18,12 +19,14 @@ from beam_tracking_ros.datasets.deepsense.index import (
     VEHICLE,
     Sample,
 )
+from beam_tracking_ros.datasets.deepsense.testbed import made_up_note
 from beam_tracking_ros.sensing.readings import SECOND
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
 
 _DAY = 86_400 * SECOND
 # Raw GPS moves up to 2 m between samples of scenario 5, and 6 m or more between its passes.
 _JUMP_METRES, _JUMP_STEPS = 5.0, 5
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,32 @@ def _file_number(sample: Sample) -> int:
         if role in files and role != BASE_STATION and (number := re.search(r"_(\d{1,9})", files[role].stem)):
             return int(number[1])
     raise InputError(
-        f"{sample.row.table.path}, line {sample.row.line}: no file name in this row has a number "
+        f"{sample.row.place}: no file name in this row has a number "
         "to order it by: give an index with passes, with --index"
     )
+
+
+def in_time(samples: Sequence[T], times: Sequence[int | None], step: int) -> list[tuple[T, int]]:
+    """Each sample with a stamp of its own, in order. `times` are ns since midnight, not all unknown."""
+    known = [time for time in times if time is not None]
+    crosses_midnight = max(known) - min(known) > _DAY // 2
+    # A sample without a time shares that of the one before it.
+    time, sharing = known[0] - times.index(known[0]) * step, defaultdict(list)
+    for sample, own in zip(samples, times, strict=True):
+        time = time if own is None else own
+        sharing[time + _DAY * (crosses_midnight and time < _DAY // 2)].append(sample)
+    stamped = []
+    for time, following in pairwise([*sorted(sharing), max(sharing) + _DAY]):
+        apart = min(step, (following - time) // len(sharing[time]))
+        stamped += [(sample, time + place * apart) for place, sample in enumerate(sharing[time])]
+    return stamped
+
+
+def notes_on_stamps(groups: list[Pass], step: int) -> Iterator[str]:
+    if made_up := sum(not group.has_real_stamps for group in groups):
+        yield f"{made_up_note(step)}, in {made_up} of {len(groups)} drives"
+    if guessed := sum(group.guessed_stamps for group in groups):
+        yield f"samples with no time of their own are put after the one before: {guessed}"
 
 
 def _timed_pass(number: int, samples: list[Sample], step: int) -> Pass:
@@ -54,19 +80,9 @@ def _timed_pass(number: int, samples: list[Sample], step: int) -> Pass:
         samples = sorted(samples, key=(lambda sample: sample.index or 0) if has_indices else _file_number)
     if len(known) < min(2, len(samples)):
         return Pass(number, number, samples, [place * step for place in range(len(samples))])
-    # A sample without a time shares that of the one before it.
-    first = next(place for place, sample in enumerate(samples) if sample.time is not None)
-    time, sharing = (samples[first].time or 0) - first * step, defaultdict(list)
-    crosses_midnight = max(known) - min(known) > _DAY // 2
-    for sample in samples:
-        time = time if sample.time is None else sample.time
-        sharing[time + _DAY * (crosses_midnight and time < _DAY // 2)].append(sample)
-    ordered, stamps, times = [], [], sorted(sharing)
-    for time, following in pairwise([*times, times[-1] + _DAY]):
-        group = sharing[time]
-        apart = min(step, (following - time) // len(group))
-        ordered += group
-        stamps += [time + place * apart for place in range(len(group))]
+    ordered, stamps = map(
+        list, zip(*in_time(samples, [sample.time for sample in samples], step), strict=True)
+    )
     return Pass(
         number, number, ordered, stamps, has_real_stamps=True, guessed_stamps=len(samples) - len(known)
     )

@@ -1,6 +1,7 @@
 """A scenario's own files, as its index lists them."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from beam_tracking_ros.datasets.dataset import Dataset, DatasetDrive, Tally, lab
 from beam_tracking_ros.datasets.deepsense import index, passes, sensor_files, testbed
 from beam_tracking_ros.datasets.deepsense.index import FileFinder, Sample
 from beam_tracking_ros.datasets.picture_files import CAMERA_FRAME, read_picture
-from beam_tracking_ros.sensing.readings import Stamped
+from beam_tracking_ros.sensing.readings import Fix, Stamped
 from beam_tracking_ros.sensing.site import Chirp, Mount
 
 _DEFAULT_BASE_STATION = "unit1/GPS_data/gps_location.txt"  # the task layout does not list it
@@ -79,20 +80,26 @@ def indexed_scenario(
     if uses_labels and any(sample.label is not None for sample in samples):
         tally.notes.append("there are no power files, so the reports are bare labels")
     mounts = {_FRAMES[role]: Mount(parent="site") for role in _FRAMES if role in present}
-    rig = {"mounts": mounts or None, "chirp": Chirp() if index.RADAR in present else None}
+    rig: dict[str, object] = {"mounts": mounts or None, "chirp": Chirp() if index.RADAR in present else None}
+    if flies := index.HEIGHT in present:
+        rig["airborne"] = True
+        tally.notes.append("a fix's altitude is unit2_height, taken as feet above the array, in metres")
     if mounts:
         tally.notes.append("the sensors' poses are not published: each is put at the array, facing east")
     step_ns = testbed.step_of(scenario or testbed.scenario_in(*(path for _, path in listed[:1])), step)
     groups = _group(samples, step_ns, tally)
-    if made_up := sum(not group.has_real_stamps for group in groups):
-        tally.notes.append(f"{testbed.made_up_note(step_ns)}, in {made_up} of {len(groups)} drives")
-    if guessed := sum(group.guessed_stamps for group in groups):
-        tally.notes.append(f"samples with no time of their own are put after the one before: {guessed}")
+    tally.notes += passes.notes_on_stamps(groups, step_ns)
 
     @cache
     def base_station(path: Path | None) -> tuple[float, float] | None:
         path = path or finder.find(_DEFAULT_BASE_STATION)
         return tally.read(index.BASE_STATION, sensor_files.read_position, path)
+
+    def at_height(fix: Fix, files: dict[str, Path]) -> Iterator[Fix]:
+        """A fix without its height is left out, since it would put the drone on the ground."""
+        path = files.get(index.HEIGHT)
+        if path and (height := tally.read(index.HEIGHT, sensor_files.read_height, path)) is not None:
+            yield replace(fix, altitude=height)
 
     def readings(group: passes.Pass) -> Iterator[Stamped]:
         stamps = iter(group.stamps)
@@ -100,9 +107,11 @@ def indexed_scenario(
             for files, stamp in zip(sample.frames, stamps, strict=False):
                 for role in roles:
                     if role in files and (reading := tally.read(role, _READERS[role], files[role], stamp)):
-                        yield reading
+                        yield from (
+                            at_height(reading, files) if flies and isinstance(reading, Fix) else [reading]
+                        )
             if uses_labels and sample.label is not None:
-                place = f"{sample.row.table.path}, line {sample.row.line}"
+                place = sample.row.place
                 yield from tally.attempt(index.LABEL, place, label_report, stamp, sample.label, testbed.BEAMS)
 
     def drive(group: passes.Pass) -> DatasetDrive:

@@ -15,6 +15,7 @@ from beam_tracking_ros.sensing.readings import Cloud, Fix, RadarCube, Report
 from beam_tracking_ros.sensing.site import Chirp
 
 LIDAR_FRAME, RADAR_FRAME = "lidar", "radar"
+_FOOT = 0.3048  # m
 _A_TURN = 6.3  # rad, with room for rounding
 
 
@@ -34,11 +35,23 @@ def read_fix(path: Path, stamp: int) -> Fix:
     return testbed.fix_at(stamp, read_position(path))
 
 
-def read_powers(path: Path, stamp: int) -> Report:
+def read_height(path: Path) -> float:
+    """m. The drone's flight log is in feet."""
+    numbers = _numbers(path)
+    if numbers.shape != (1,) or not np.isfinite(numbers[0]):
+        raise InputError("it is not one height")
+    return float(numbers[0]) * _FOOT
+
+
+def read_linear_powers(path: Path) -> np.ndarray:
     powers = _numbers(path)
     if len(powers) != testbed.BEAMS:
         raise InputError(f"it holds {len(powers)} powers, not {testbed.BEAMS}")
-    return power_report(stamp, powers)
+    return powers
+
+
+def read_powers(path: Path, stamp: int) -> Report:
+    return power_report(stamp, read_linear_powers(path))
 
 
 def _likeness_to_angles(column: np.ndarray) -> tuple[bool, bool, float]:

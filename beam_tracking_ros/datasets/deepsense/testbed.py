@@ -20,6 +20,16 @@ CODEBOOK = Codebook(
 )
 _DEFAULT_STEP = 0.1
 _MEASURED_STEPS = {5: 0.125, 9: 0.111, 31: 0.092, 32: 0.092, 33: 0.092, 34: 0.092}  # s, by scenario
+_NOT_READ = {
+    "40 and 41, with distributed sensing nodes": range(40, 42),
+    "42 to 44, on indoor sensing without a link": range(42, 45),
+}
+
+
+def check_is_read(scenario: int | None, source: object) -> None:
+    for family, numbers in _NOT_READ.items():
+        if scenario in numbers:
+            raise InputError(f"{source}: scenarios {family}, are not supported: convert one of 1 to 39")
 
 
 def scenario_in(*names: object) -> int | None:
