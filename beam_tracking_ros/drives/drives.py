@@ -50,6 +50,9 @@ class Drive:
     frame_stamps: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     report_delay: float = 0.0  # s from a measurement to its report's arrival, as far as the bag shows it
     true_powers: np.ndarray | None = None  # a simulated bag's `powers` without noise, for scoring only
+    link: str = ""  # its namespace, in a bag of several links
+    recording_lag: int = 0  # ns from a stamp to the bag's own time, which all links share
+    traffic: tuple[int, int] | None = None  # the stamps between which it or a link beside it was driving
 
     def __post_init__(self) -> None:
         if not len(self.frame_of):
@@ -138,6 +141,7 @@ class _Draft:
     number: int
     site: Site
     first_scan: int  # a checksum
+    recording_lag: int
     stamps: list[int] = field(default_factory=list)
     motion: list[np.ndarray] = field(default_factory=list)
     spilled: list[dict[str, Spilled]] = field(default_factory=list)
@@ -152,42 +156,93 @@ def read_drives(
     topics: dict[str, str] | None = None,
     wanted: Callable[[int, int], bool] | None = None,
 ) -> list[Drive]:
-    """Every drive of a bag. Only drives for which `wanted(number, episode)` holds get their views made."""
+    """Every drive of a bag. Only drives for which `wanted(number, episode)` holds get their views made.
+
+    Of several links, each one's drives are numbered on from those of the link before.
+    """
     drives: list[Drive] = []
-    spill, problems = Spill(), Counter[str]()
+    spill = Spill()
+    with Bag(path, topics, whole=True) as bag:
+        for link in bag.each_link():
+            first_number = max((drive.number + 1 for drive in drives), default=0)
+            own = _drives_of_link(bag, Fusion(overrides, fallback), views, wanted, first_number, spill)
+            drives += [replace(drive, link=link) for drive in own]
+            if len(bag.links) > 1:
+                logger.info("%s: %s has the drives %d-%d", path, link, own[0].number, own[-1].number)
+    return _of_one_size(_in_shared_episodes(drives) if len(bag.links) > 1 else drives)
+
+
+def _drives_of_link(
+    bag: Bag,
+    fusion: Fusion,
+    views: Collection[str],
+    wanted: Callable[[int, int], bool] | None,
+    first_number: int,
+    spill: Spill,
+) -> list[Drive]:
+    drives: list[Drive] = []
+    problems = Counter[str]()
     draft: _Draft | None = None
     reports: list[Report] = []
-    lateness: dict[str, list[int]] = defaultdict(list)
-    with Bag(path, topics) as bag:
-        truth = {report.stamp: report.powers for report in bag.true_reports()}
-        for event in _fused(_timed(bag.readings(), lateness), Fusion(overrides, fallback)):
-            if isinstance(event, Report):
-                reports.append(event)
-                continue
-            if draft is None or event.index == 0:
-                # The reports since the last frame may be early ones of the new drive.
-                early = _take_early_reports(reports, draft, event.stamp)
-                if draft is not None:
-                    drives.append(_finished(Path(path), draft, reports, truth))
-                draft, reports = _Draft(event.drive, event.site, _scan_checksum(event)), early
-            make = wanted is None or wanted(event.drive, _episode(event.drive, event.site))
-            observation = Observation.of(event, views if make else ())
-            draft.site = event.site
-            draft.stamps.append(event.stamp)
-            draft.motion.append(observation.motion)
-            draft.spilled.append({name: spill.add(view) for name, view in observation.views.items()})
-            draft.sensors.update(event.readings)
-            if event.index:  # a drive's first frame cannot have a heading from its track yet
-                problems.update(event.problems)
+    arrivals = _Arrivals()
+    truth = {report.stamp: report.powers for report in bag.true_reports()}
+    for event in _fused(arrivals.noted(bag.readings()), fusion):
+        if isinstance(event, Report):
+            reports.append(event)
+            continue
+        number, lag = first_number + event.drive, arrivals.latest - event.stamp
+        if draft is None or event.index == 0:
+            # The reports since the last frame may be early ones of the new drive.
+            early = _take_early_reports(reports, draft, event.stamp)
+            if draft is not None:
+                drives.append(_finished(bag.path, draft, reports, truth))
+            draft, reports = _Draft(number, event.site, _scan_checksum(event), lag), early
+        make = wanted is None or wanted(number, _episode(number, event.site))
+        observation = Observation.of(event, views if make else ())
+        draft.site, draft.recording_lag = event.site, min(draft.recording_lag, lag)
+        draft.stamps.append(event.stamp)
+        draft.motion.append(observation.motion)
+        draft.spilled.append({name: spill.add(view) for name, view in observation.views.items()})
+        draft.sensors.update(event.readings)
+        if event.index:  # a drive's first frame cannot have a heading from its track yet
+            problems.update(event.problems)
     if draft is None:
         raise InputError(
-            f"{path} holds no LIDAR, camera, radar, GNSS or radio messages: see `beamtrack inspect`"
+            f"{bag.path} holds no LIDAR, camera, radar, GNSS or radio messages: see `beamtrack inspect`"
         )
-    drives.append(_finished(Path(path), draft, reports, truth))
+    drives.append(_finished(bag.path, draft, reports, truth))
     for problem, count in problems.items():
-        logger.warning("%s: %s (%d frames)", path, problem, count)
-    delay = report_delay(lateness)
-    return [replace(drive, report_delay=delay) for drive in _of_one_size(drives)]
+        logger.warning("%s: %s (%d frames)", bag.path, problem, count)
+    delay = report_delay(arrivals.lateness)
+    return [replace(drive, report_delay=delay) for drive in drives]
+
+
+def _in_shared_episodes(drives: list[Drive]) -> list[Drive]:
+    """Several links' drives by their start, with episodes counted from 0.
+
+    Drives that overlap in time saw the same traffic. So they are one episode, as are those that state one.
+    """
+    from scipy.cluster.hierarchy import DisjointSet
+
+    times = {drive: (drive.stamps[[0, -1]] + drive.recording_lag).tolist() for drive in drives}
+    stretches: list[list[Drive]] = []  # of time, in each of which some link is always driving
+    end = 0
+    for drive in sorted(drives, key=times.__getitem__):
+        if not stretches or times[drive][0] > end:
+            stretches.append([])
+        stretches[-1].append(drive)
+        end = max(end, times[drive][1])
+    episodes, stated = DisjointSet(range(len(stretches))), {}
+    for place, stretch in enumerate(stretches):
+        for episode in {drive.site.episode for drive in stretch} - {None}:
+            episodes.merge(place, stated.setdefault(episode, place))
+    numbers: dict[int, int] = {}
+    for place, stretch in enumerate(stretches):
+        start, end = times[stretch[0]][0], max(times[drive][1] for drive in stretch)
+        for drive in stretch:
+            drive.episode = numbers.setdefault(episodes[place], len(numbers))
+            drive.traffic = start - drive.recording_lag, end - drive.recording_lag
+    return [drive for stretch in stretches for drive in stretch]
 
 
 def fused(bag: Bag, fusion: Fusion) -> Iterator[Frame | Report]:
@@ -200,14 +255,20 @@ def _fused(readings: Iterable[tuple[Reading, int]], fusion: Fusion) -> Iterator[
     yield from fusion.flush()
 
 
-def _timed(
-    readings: Iterable[tuple[Reading, int]], lateness: dict[str, list[int]]
-) -> Iterator[tuple[Reading, int]]:
-    """Passes the readings on, and notes by sensor how long after its stamp each was recorded."""
-    for reading, time in readings:
-        if isinstance(reading, Stamped) and reading.stamp and len(lateness[reading.sensor]) < TIMED_MESSAGES:
-            lateness[reading.sensor].append(time - reading.stamp)
-        yield reading, time
+class _Arrivals:
+    """When the readings were recorded."""
+
+    def __init__(self) -> None:
+        self.latest = 0
+        self.lateness: dict[str, list[int]] = defaultdict(list)  # by sensor, ns after their stamps
+
+    def noted(self, readings: Iterable[tuple[Reading, int]]) -> Iterator[tuple[Reading, int]]:
+        for reading, self.latest in readings:
+            if isinstance(reading, Stamped) and reading.stamp:
+                own = self.lateness[reading.sensor]
+                if len(own) < TIMED_MESSAGES:
+                    own.append(self.latest - reading.stamp)
+            yield reading, self.latest
 
 
 def _scan_checksum(frame: Frame) -> int:
@@ -254,6 +315,7 @@ def _finished(bag: Path, draft: _Draft, reports: list[Report], truth: dict[int, 
         carried(motion[frame_of], (stamps - frames[frame_of]) / SECOND), powers,
         [draft.spilled[frame] for frame in frame_of], frozenset(draft.sensors), fingerprint,
         frame_of=frame_of, frame_stamps=frames[frame_of], true_powers=true_powers,
+        recording_lag=draft.recording_lag,
     )  # fmt: skip
 
 
@@ -277,7 +339,8 @@ def _of_one_size(drives: list[Drive]) -> list[Drive]:
     """Gives drives without a report as many columns as the others have."""
     sizes = {drive.powers.shape[1] for drive in drives} - {0}
     if len(sizes) > 1:
-        raise InputError(f"{drives[0].bag} mixes codebooks of {sorted(sizes)} beams: record one rig a bag")
+        way_out = "pick a link with --topic radio/powers=TOPIC" if drives[0].link else "record one rig a bag"
+        raise InputError(f"{drives[0].bag} mixes codebooks of {sorted(sizes)} beams: {way_out}")
     size = max(sizes, default=0)
     for drive in drives:
         if not drive.powers.size:

@@ -104,14 +104,22 @@ def in_parts(drives: Sequence[Drive], parts: int) -> list[Drive]:
 
 
 def _blocks(drive: Drive, count: int, first_episode: int) -> list[Drive]:
-    """Equal stretches of time, each without its last moments, so that no block leaks into the next."""
-    times = drive.frame_stamps - drive.frame_stamps[0]  # so that no frame is in two blocks
-    length = (times[-1] + 1) / count
+    """Equal stretches of time, each without its last moments, so that no block leaks into the next.
+
+    Links that drive at the same time are cut at the same moments.
+    """
+    first, last = drive.traffic or (int(drive.frame_stamps[0]), int(drive.frame_stamps[-1]))
+    times = drive.frame_stamps - first  # so that no frame is in two blocks
+    length = (last - first + 1) / count
     guard = min(DRIVE_GAP, length / 5)
-    starts = np.searchsorted(times, length * np.arange(count)).tolist()
-    ends = [*np.searchsorted(times, length * np.arange(1, count) - guard).tolist(), len(times)]
-    spans = enumerate(zip(starts, ends, strict=True), first_episode)
-    return [drive.block(slice(start, end), episode) for episode, (start, end) in spans if end > start]
+    opens, closes = length * np.arange(count), np.r_[length * np.arange(1, count) - guard, length * count]
+    starts, ends = np.searchsorted(times, [opens, closes]).tolist()
+    blocks = []
+    for place, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        if end > start:
+            blocks.append(drive.block(slice(start, end), first_episode + place))
+            blocks[-1].traffic = drive.traffic and (first + int(opens[place]), first + int(closes[place]))
+    return blocks
 
 
 def hold_out(drives: Sequence[Drive], every: int = VALIDATION_EVERY) -> tuple[list[Drive], list[Drive]]:

@@ -13,6 +13,7 @@ from beam_tracking_ros.common.errors import InputError, fault_kind
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import decode
 from beam_tracking_ros.recordings.codecs.pictures import packed_size
+from beam_tracking_ros.recordings.links import link_choices
 from beam_tracking_ros.recordings.scans import read_scan
 from beam_tracking_ros.recordings.storage.base import StoredTopic
 from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
@@ -220,8 +221,9 @@ def _count_drives(inputs: Mapping[str, _TopicSurvey], candidates: list[_TopicSur
 
 def inspect_recording(path: Path, chosen: Mapping[str, str]) -> dict[str, Any]:
     with closing(Recording(path)) as recording:
-        matches = match_topics(recording, chosen, topics.INPUT_TOPICS)
-        matched = {channel: name for name, channel in matches.inputs.items()}
+        links = link_choices(recording, chosen)
+        by_link = [match_topics(recording, own, topics.INPUT_TOPICS) for own in links.values() or [chosen]]
+        matched = {channel: name for matches in by_link for name, channel in matches.inputs.items()}
         surveys = {}
         for channel in recording.counts:
             role = (
@@ -235,12 +237,18 @@ def inspect_recording(path: Path, chosen: Mapping[str, str]) -> dict[str, Any]:
             reading = surveys[channel].add(time, stored)
             if channel in matched:
                 context.add(reading)
-        problems = [*recording.problems, *matches.ambiguities.values()]
-    inputs = {name: surveys[channel] for name, channel in matches.inputs.items()}
-    drives = _count_drives(inputs, list(surveys.values()))
+        problems = [*recording.problems, *(text for each in by_link for text in each.ambiguities.values())]
+    drives = 0
+    for matches in by_link:
+        inputs = {name: surveys[channel] for name, channel in matches.inputs.items()}
+        problems += context.problems(inputs)
+        if links:  # shared sensors run on between a link's drives
+            inputs = {
+                name: inputs[name] for name in (topics.DRIVE, topics.GNSS, topics.POWERS) if name in inputs
+            }
+        drives += _count_drives(inputs, [] if links else list(surveys.values()))
     if not drives:
         problems.append("no topic is a cloud, a picture, a radar, a fix or a report, so there are no frames")
-    problems += context.problems(inputs)
     described: dict[str, dict[str, Any]] = {}
     for channel, survey in sorted(surveys.items(), key=lambda item: item[0].name):
         name = f"{channel.name} ({channel.msgtype})" if channel.name in described else channel.name
@@ -250,10 +258,11 @@ def inspect_recording(path: Path, chosen: Mapping[str, str]) -> dict[str, Any]:
     spans = [time for survey in surveys.values() for time in survey.times[:1] + survey.times[-1:]]
     return {
         "topics": described,
+        **({"links": list(links)} if links else {}),
         "drives": drives,
         "duration": (max(spans, default=0) - min(spans, default=0)) / SECOND,
         "site": context.site and context.site.model_dump(mode="json", exclude_none=True),
-        "problems": problems,
+        "problems": list(dict.fromkeys(problems)),
     }
 
 

@@ -9,10 +9,19 @@ from typing import NamedTuple
 
 from beam_tracking_ros.common.errors import InputError, fault_kind
 from beam_tracking_ros.recordings.codecs import decode, encode
-from beam_tracking_ros.recordings.storage.base import StoredTopic
+from beam_tracking_ros.recordings.links import Presence, link_choices
+from beam_tracking_ros.recordings.storage.base import Stored, StoredTopic
 from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
 from beam_tracking_ros.recordings.topic_mapping import match_topics
-from beam_tracking_ros.recordings.topics import INPUT_TOPICS, POWERS, SITE, TF, TRUE_POWERS
+from beam_tracking_ros.recordings.topics import (
+    CONTEXT_TOPICS,
+    GNSS,
+    INPUT_TOPICS,
+    POWERS,
+    SITE,
+    TF,
+    TRUE_POWERS,
+)
 from beam_tracking_ros.sensing.readings import Reading, Report, StaticTransforms, Transform
 from beam_tracking_ros.sensing.site import Site
 
@@ -42,28 +51,69 @@ def _changed_mounts(message: Message, known: dict[str, Transform]) -> list[Messa
 
 
 class Bag:
-    """`topics` picks the bag's topic for an input. With `only`, the other inputs are not looked for."""
+    """`topics` picks the bag's topic for an input. With `only`, the other inputs are not looked for.
+
+    It reads one link. With `whole`, that is the first of several, and `each_link` turns to the others.
+    """
 
     def __init__(
-        self, path: str | Path, topics: dict[str, str] | None = None, only: Collection[str] | None = None
+        self,
+        path: str | Path,
+        topics: dict[str, str] | None = None,
+        only: Collection[str] | None = None,
+        whole: bool = False,
     ) -> None:
         self.path = Path(path)
         self.skipped: Counter[str] = Counter()  # undecodable messages, by input
         self._logged: set[str] = set()
+        self._only = INPUT_TOPICS if only is None else only
         self._recording = Recording(self.path)
+        links = link_choices(self._recording, topics or {})
+        # The topics that read each link, by its namespace. A bag's only link is ''.
+        self.links = links if len(links) == 1 or (links and whole) else {"": topics or {}}
         try:
-            matches = match_topics(self._recording, topics or {}, INPUT_TOPICS if only is None else only)
-            if matches.ambiguities:
-                raise InputError(f"{path}: {'; '.join(matches.ambiguities.values())}")
+            self._turn_to(next(iter(self.links)))
         except InputError:
             self.close()
             raise
-        self._channels = matches.inputs
+        self._log_problems()
+
+    def each_link(self) -> Iterator[str]:
+        """While a link's name is given, the bag reads that link."""
+        for link in self.links:
+            if link != self._link:
+                self._turn_to(link)
+            yield link
+
+    def _turn_to(self, link: str) -> None:
+        matches = match_topics(self._recording, self.links[link], self._only)
+        if matches.ambiguities:
+            raise InputError(f"{self.path}: {'; '.join(matches.ambiguities.values())}")
+        self._link, self._channels = link, matches.inputs
         self.topics = {
             name: Topic(channel.name, channel.msgtype, self._recording.counts[channel])
             for name, channel in self._channels.items()
         }
-        self._log_problems()
+
+    def _stored(self, channels: Collection[StoredTopic]) -> Iterator[Stored]:
+        """Of sensors that several links share, only what was recorded while this link was there."""
+        prefix = f"{self._link}/"
+        shared = {
+            channel
+            for name, channel in self._channels.items()
+            if self._link and name not in CONTEXT_TOPICS and not channel.name.lstrip("/").startswith(prefix)
+        }
+        if shared.isdisjoint(channels):
+            return self._recording.messages(channels)
+        own = [
+            each
+            for each in self._recording.counts
+            if each.name.lstrip("/") in (prefix + GNSS, prefix + POWERS)
+        ]
+        there = Presence(time for _, time, _ in self._recording.messages(own))
+        return (
+            each for each in self._recording.messages(channels) if each[0] not in shared or each[1] in there
+        )
 
     def messages(self, only: Collection[str] | None = None) -> Iterator[Message]:
         """The inputs' messages by recorded time; equal times keep the order of writing.
@@ -75,7 +125,7 @@ class Bag:
         for name, channel in self._channels.items():
             if only is None or name in only:
                 names.setdefault(channel, []).append(name)
-        for channel, time, stored in self._recording.messages(names):
+        for channel, time, stored in self._stored(names):
             for name in names[channel]:
                 try:
                     message = Message(name, channel.msgtype, as_cdr(channel, stored), time)

@@ -119,7 +119,7 @@ def _without_renamed(recording: Recording, chosen: Mapping[str, str]) -> dict[st
     return {name: topic for name, topic in chosen.items() if name not in renamed}
 
 
-def _namespace(channel: StoredTopic, name: str) -> str:
+def namespace_of(channel: StoredTopic, name: str) -> str:
     return f"/{channel.name.lstrip('/')}".removesuffix(name)
 
 
@@ -129,9 +129,9 @@ def _candidates(recording: Recording, chosen: Mapping[str, StoredTopic]) -> list
         c for c, count in recording.counts.items() if count and is_readable(c) and c not in chosen.values()
     ]
     links = {
-        name: _namespace(channel, name) for name, channel in chosen.items() if is_named(channel.name, name)
+        name: namespace_of(channel, name) for name, channel in chosen.items() if is_named(channel.name, name)
     }
-    rivals = {_namespace(c, name) for name in links for c in free if role_by_name(c) == name}
+    rivals = {namespace_of(c, name) for name in links for c in free if role_by_name(c) == name}
     namespaces = sorted({*links.values(), *rivals}, key=len, reverse=True)
 
     def in_rival_link(channel: StoredTopic) -> bool:
@@ -145,12 +145,12 @@ def _candidates(recording: Recording, chosen: Mapping[str, StoredTopic]) -> list
 def _named_roles(candidates: list[StoredTopic], chosen: Collection[StoredTopic]) -> dict[StoredTopic, str]:
     """Any driver may call a topic imu or drive, so a one-word name counts only beside our longer ones."""
     roles = {channel: role for channel in [*candidates, *chosen] if (role := role_by_name(channel))}
-    ours = {"/", *(_namespace(channel, role) for channel, role in roles.items() if "/" in role)}
+    ours = {"/", *(namespace_of(channel, role) for channel, role in roles.items() if "/" in role)}
     return {
         channel: role
         for channel, role in roles.items()
         if channel not in chosen
-        and (_namespace(channel, role) in ours or channel.msgtype == topics.TRANSFORMS_TYPE)
+        and (namespace_of(channel, role) in ours or channel.msgtype == topics.TRANSFORMS_TYPE)
     }
 
 
@@ -178,7 +178,7 @@ def match_topics(recording: Recording, chosen: Mapping[str, str], only: Collecti
     unchosen = [name for name in INPUT_TOPICS if name not in chosen]
     for name in unchosen:
         channels = [channel for channel, role in named.items() if role == name]
-        settle(name, [channel for channel in channels if _namespace(channel, name) == "/"] or channels)
+        settle(name, [channel for channel in channels if namespace_of(channel, name) == "/"] or channels)
     typed = {channel: role_by_type(recording, channel) for channel in candidates if channel not in named}
     for name in unchosen:
         if {name, _ALTERNATIVE.get(name)}.isdisjoint([*inputs, *ambiguities]):

@@ -52,6 +52,8 @@ INPUT_TOPICS: dict[str, tuple[str, ...]] = {
     TF: (TRANSFORMS_TYPE,),
 }
 
+# These describe the site, the rig or the drive. The other inputs are measurements, with stamps.
+CONTEXT_TOPICS = (BASE_STATION, DRIVE, SITE, TF_STATIC, TF)
 # Published once and kept for late subscribers.
 LATCHED_TOPICS = (SITE, TF_STATIC)
 

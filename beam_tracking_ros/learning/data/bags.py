@@ -44,12 +44,18 @@ def read_training_drives(
     if frozen is not None:
         return read_drives(path, frozen.views, settings.site, frozen.site, topics, wanted)
     fallback = Site()
-    with Bag(path, topics) as bag:
-        held = {sensor for sensor, own in SENSOR_TOPICS.items() if set(own) & set(bag.topics)}
-        fixes = (fix for fix, _ in bag.readings([names.GNSS]) if isinstance(fix, Fix))
-        if "gnss" in held and (fix := next((fix for fix in fixes if math.isfinite(fix.latitude)), None)):
-            # Any origin near the road will do for a map, if the bag names no base station.
-            fallback = Site(base_station=(fix.latitude, fix.longitude, float(np.nan_to_num(fix.altitude))))
+    held: set[str] = set()
+    with Bag(path, topics, whole=True) as bag:
+        for _ in bag.each_link():
+            held |= {sensor for sensor, own in SENSOR_TOPICS.items() if set(own) & set(bag.topics)}
+            fixes = (fix for fix, _ in bag.readings([names.GNSS]) if isinstance(fix, Fix))
+            if not fallback.base_station and (
+                fix := next((f for f in fixes if math.isfinite(f.latitude)), None)
+            ):
+                # Any origin near the road will do for a map, if the bag names no base station.
+                fallback = Site(
+                    base_station=(fix.latitude, fix.longitude, float(np.nan_to_num(fix.altitude)))
+                )
     sensors = held if settings.sensors is None else held & set(settings.sensors)
     views = preset_named(settings.preset).views(sensors, settings)
     drives = read_drives(path, views, settings.site, fallback, topics, wanted)
@@ -57,7 +63,7 @@ def read_training_drives(
         logger.warning("%s names no base station: the first fix stands in. Set site.base_station", path)
     gridless = any(drive.site.grid is None and drive.sensors & {"lidar", "objects"} for drive in drives)
     if gridless and any(view.startswith(("voxel", "coordinate")) for view in views):
-        fallback = fallback.model_copy(update={"grid": grid_around(drives, topics)})
+        fallback = fallback.model_copy(update={"grid": grid_around(drives, bag.links[drives[0].link])})
         drives = read_drives(path, views, settings.site, fallback, topics, wanted)
     return drives
 

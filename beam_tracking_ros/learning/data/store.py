@@ -53,7 +53,7 @@ def read_store(
 
 def _unstated(path: Path, topics: dict[str, str], shared: Site) -> Site:
     """The part of `shared` that a bag is silent on. Else each bag would get a guess of its own."""
-    with Bag(path, topics) as bag:
+    with Bag(path, topics, whole=True) as bag:
         stated = bag.first_site()
         placed = stated.base_station is not None or BASE_STATION in bag.topics
     return Site(

@@ -74,8 +74,9 @@ class FusionParameters(OutboxParameters):
     @field_validator("sync_topics")
     @classmethod
     def _sensors(cls, topics: tuple[str, ...]) -> tuple[str, ...]:
-        unstamped = {names.BASE_STATION, names.DRIVE, names.SITE, names.TF_STATIC, names.TF, names.POWERS}
-        sensors = [topic for topic in names.INPUT_TOPICS if topic not in unstamped]
+        sensors = [
+            topic for topic in names.INPUT_TOPICS if topic not in (*names.CONTEXT_TOPICS, names.POWERS)
+        ]
         if not set(topics) <= set(sensors) or len(set(topics)) < len(topics):
             raise ValueError(f"choose different inputs from {', '.join(sensors)}")
         return topics
