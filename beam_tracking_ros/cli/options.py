@@ -26,6 +26,7 @@ Fold = Annotated[str | None, typer.Option(metavar="I/N", help="Episodes numbered
 Params = Annotated[Path | None, typer.Option(help="A parameter file: its `site` and `topics` apply.")]
 Config = Annotated[Path | None, typer.Option(help="A YAML file of training settings.")]
 Steps = Annotated[int | None, typer.Option(help="Most gradient steps of each stage.")]
+Seed = Annotated[int | None, typer.Option(help="Of everything that is drawn at random.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Topics = Annotated[
     list[str] | None,

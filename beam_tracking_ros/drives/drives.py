@@ -232,7 +232,8 @@ def _in_shared_episodes(drives: list[Drive]) -> list[Drive]:
             stretches.append([])
         stretches[-1].append(drive)
         end = max(end, times[drive][1])
-    episodes, stated = DisjointSet(range(len(stretches))), {}
+    episodes = DisjointSet(range(len(stretches)))
+    stated: dict[int | None, int] = {}  # the first stretch that states each episode
     for place, stretch in enumerate(stretches):
         for episode in {drive.site.episode for drive in stretch} - {None}:
             episodes.merge(place, stated.setdefault(episode, place))

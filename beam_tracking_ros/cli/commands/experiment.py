@@ -56,7 +56,7 @@ def few_shot(
     ] = None,
     config: options.Config = None,
     steps: Annotated[int | None, typer.Option(help="Most gradient steps of each training.")] = None,
-    seed: int | None = None,
+    seed: options.Seed = None,
     params: options.Params = None,
     overwrite: options.Overwrite = False,
 ) -> None:

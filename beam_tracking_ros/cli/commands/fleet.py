@@ -55,7 +55,7 @@ def train(
     from_current: Annotated[bool, Option("--from-current", help="Go on from the current weights.")] = False,
     preset: Annotated[str | None, Option(help="Default: the current model's, else tracker.")] = None,
     config: options.Config = None,
-    seed: int | None = None,
+    seed: options.Seed = None,
     steps: options.Steps = None,
     params: options.Params = None,
     feedback: Annotated[str, Option(help="Compare under none, best, sweep or probe:K.")] = "best",

@@ -22,7 +22,7 @@ def train(
         ),
     ] = None,
     config: options.Config = None,
-    seed: int | None = None,
+    seed: options.Seed = None,
     sensors: Annotated[
         str | None, typer.Option(help="Use only these of gnss,lidar,objects,camera,radar.")
     ] = None,
