@@ -13,11 +13,11 @@ from beam_tracking_ros.common.errors import InputError, fault_kind
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import decode
 from beam_tracking_ros.recordings.codecs.pictures import packed_size
-from beam_tracking_ros.recordings.links import link_choices
+from beam_tracking_ros.recordings.matching.inputs import match_topics, role_by_name, role_by_type
+from beam_tracking_ros.recordings.matching.links import link_choices
 from beam_tracking_ros.recordings.scans import read_scan
 from beam_tracking_ros.recordings.storage.base import StoredTopic
 from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
-from beam_tracking_ros.recordings.topic_mapping import match_topics, role_by_name, role_by_type
 from beam_tracking_ros.sensing import readings
 from beam_tracking_ros.sensing.navigation.heading import is_placeholder
 from beam_tracking_ros.sensing.navigation.poses import FrameTree

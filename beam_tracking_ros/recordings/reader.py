@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from beam_tracking_ros.common.errors import InputError, fault_kind
 from beam_tracking_ros.recordings.codecs import decode, encode
-from beam_tracking_ros.recordings.links import Presence, link_choices
+from beam_tracking_ros.recordings.matching.inputs import match_topics
+from beam_tracking_ros.recordings.matching.links import Presence, link_choices
 from beam_tracking_ros.recordings.storage.base import Stored, StoredTopic
 from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
-from beam_tracking_ros.recordings.topic_mapping import match_topics
 from beam_tracking_ros.recordings.topics import (
     CONTEXT_TOPICS,
     GNSS,

@@ -4,9 +4,9 @@ from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 
 from beam_tracking_ros.recordings import topics
+from beam_tracking_ros.recordings.matching.inputs import is_readable, namespace_of, role_by_name
 from beam_tracking_ros.recordings.storage.base import StoredTopic
 from beam_tracking_ros.recordings.storage.recording import Recording
-from beam_tracking_ros.recordings.topic_mapping import is_readable, namespace_of, role_by_name
 from beam_tracking_ros.sensing.readings import SECOND
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
 
