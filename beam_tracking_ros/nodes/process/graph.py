@@ -52,7 +52,9 @@ def plan(
         settings = parameters_from(given)
     _check_inputs(settings)
     values = dict(flattened(settings.model_dump(mode="json")))
-    named = [name for name, _ in flattened(given)]
+    # What was given as one value, such as a list of groups, may have become several parameters.
+    stems = tuple(f"{name}." for name, _ in flattened(given))
+    named = [name for name in values if f"{name}.".startswith(stems)]
     shared = [word for remap in remaps for word in ("-r", remap)]
     shared += ["-r", f"__ns:=/{namespace.strip('/')}"] if namespace.strip("/") else []
     arguments = [word for name in named for word in ("-p", f"{name}:={_as_yaml(values[name])}")] + shared
