@@ -9,6 +9,7 @@ MAX_BEAMS = 4096
 MAX_BEAM_ID = 2_147_483_647  # `beam` is an Int32
 MAX_ARRAYS = 64
 MAX_MESSAGE_BYTES = 268_435_456
+MAX_DATAGRAM_BYTES = 65_000  # from a radio to the bridge
 MAX_YAML_BYTES = 262_144
 MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 100_000  # after aliases are expanded
