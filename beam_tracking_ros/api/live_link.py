@@ -1,7 +1,6 @@
 """`LiveLink`: the whole tracker without ROS."""
 
 import math
-import reprlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beam_tracking_ros.common.errors import InputError, check_limit
-from beam_tracking_ros.common.limits import MAX_BEAM_ID, MAX_POINTS
+from beam_tracking_ros.common.limits import MAX_POINTS
 from beam_tracking_ros.nodes.ros.parameters import parameters_from
-from beam_tracking_ros.radio.numbering import as_reported, has_own_ids, places_of
+from beam_tracking_ros.radio.numbering import report_of
 from beam_tracking_ros.sensing import readings
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
@@ -75,20 +74,7 @@ class LiveLink:
                     self._codebook = self._model.codebook_at(self._fusion.site, len(report.powers))
                 return
             powers = {}
-        if (codebook := self._codebook) is None:
-            raise InputError(
-                "the number of beams is not known yet: set site.codebook, or report one value for each beam"
-            )
-        ids = [int(b) if isinstance(b, int | np.integer) and 0 <= b <= MAX_BEAM_ID else -1 for b in powers]
-        places = places_of(ids, codebook)
-        if (places < 0).any():
-            known = f"the integers from 0 to {codebook.size - 1}"
-            if has_own_ids(codebook):
-                known = f"the codebook's ids, {reprlib.repr(codebook.beam_ids.tolist())}"
-            raise InputError(f"there is no beam {list(powers)[places.argmin()]!r}: they are {known}")
-        values = np.full(codebook.size, np.nan, np.float32)
-        values[places] = _array(list(powers.values()), "powers", 1)
-        self.report(t, as_reported(values, codebook))
+        self.report(t, report_of(list(powers), _array(list(powers.values()), "powers", 1), self._codebook))
 
     def fix(self, t: float, latitude: float, longitude: float, altitude: float | None = None) -> None:
         """The vehicle's position in degrees, and metres above the WGS 84 ellipsoid."""

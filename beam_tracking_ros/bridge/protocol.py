@@ -48,6 +48,7 @@ class DecisionDatagram(BaseModel):
 
     slot: float  # of the newest turn that had arrived
     beam: int
+    array: int  # the one that has `beam`, from 0
     probes: list[int]
     state: str
 

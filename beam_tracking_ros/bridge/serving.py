@@ -22,7 +22,8 @@ def answer(port: RadioPort, link: Deciding) -> None:
     turn = port.receive(lambda turn: link.report(turn.time, turn.report), PATIENCE)
     if turn is not None:
         try:
-            port.send(DecisionDatagram(slot=turn.slot, **link.decide(turn.slot)._asdict()))
+            decision = link.decide(turn.slot)
+            port.send(DecisionDatagram(slot=turn.slot, array=decision.array, **decision._asdict()))
         except InputError as error:
             port.drop("unanswered", error)
 

@@ -4,9 +4,14 @@ A report holds a value for each beam as the codebook lists them or, if it is lon
 id, each beam's value at its id. Without a codebook, ids are places.
 """
 
+import reprlib
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.common.limits import MAX_BEAM_ID
 from beam_tracking_ros.radio.codebook import Codebook
 
 
@@ -42,3 +47,21 @@ def as_reported(powers: np.ndarray, codebook: Codebook | None) -> np.ndarray:
     if codebook is None or len(powers) != codebook.size or not _is_by_id(len(powers), codebook):
         return powers
     return powers[np.argsort(codebook.beam_ids)]
+
+
+def report_of(beams: Sequence[object], powers: np.ndarray, codebook: Codebook | None) -> np.ndarray:
+    """The report that has these powers for the beams with these ids, and NaN for the others."""
+    if codebook is None:
+        raise InputError(
+            "the number of beams is not known yet: set site.codebook, or report one value for each beam"
+        )
+    ids = [int(b) if isinstance(b, int | np.integer) and 0 <= b <= MAX_BEAM_ID else -1 for b in beams]
+    places = places_of(ids, codebook)
+    if (places < 0).any():
+        known = f"the integers from 0 to {codebook.size - 1}"
+        if has_own_ids(codebook):
+            known = f"the codebook's ids, {reprlib.repr(codebook.beam_ids.tolist())}"
+        raise InputError(f"there is no beam {beams[int(places.argmin())]!r}: they are {known}")
+    values = np.full(codebook.size, np.nan, np.float32)
+    values[places] = powers
+    return as_reported(values, codebook)

@@ -136,6 +136,18 @@ def test_of_turns_that_queued_up_only_the_newest_is_answered(ends):
     assert (port.counts["turns"], port.counts["decisions"]) == (3, 1)
 
 
+def test_beams_go_by_the_radios_own_ids_and_the_answer_names_the_array(ends):
+    radio, port, number = ends
+    ids = [100 + 3 * place for place in range(radios.BEAMS)]
+    link = api.LiveLink(site={"codebook": {"beams": radios.BEAMS, "ids": ids, "arrays": [{}, {}]}})
+    probes = ids
+    for count in range(20):
+        send(radio, number, turn_at(1.5 + count / 50, list(map(ids.index, probes))) | {"beams": probes})
+        answer(port, link)
+        probes = (got := json.loads(radio.recv(65535)))["probes"]
+    assert got["beam"] in (169, 172) and got["array"] == 1
+
+
 def test_the_manuals_datagrams_are_those_on_the_wire(ends):
     radio, port, number = ends
     turn, decision = re.findall(r"```json\n(.*)\n```", (ROOT / "docs/bridge.md").read_text())

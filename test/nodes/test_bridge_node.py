@@ -52,5 +52,6 @@ def test_datagrams_become_reports_and_the_results_datagrams_also_after_the_radio
         expected[turn.get("beams", slice(None))] = turn["powers"]
         np.testing.assert_array_equal(powers_of(report), expected)
         assert stamp_of(report) == round(turn["time"] * 1e9)
+    assert {each["array"] for each in decisions} == {0}
     assert decisions[-1]["probes"] in map(probes_of, forecasts)
     assert decisions[-1]["beam"] in [each.data for each in beams]

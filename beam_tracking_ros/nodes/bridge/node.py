@@ -14,6 +14,8 @@ from beam_tracking_ros.nodes.ros import messages
 from beam_tracking_ros.nodes.ros.base import PROBLEM_LIFE, BaseNode, qos
 from beam_tracking_ros.nodes.ros.diagnostics import STATUS_TYPE, Diagnostics, Status
 from beam_tracking_ros.nodes.ros.parameters import BridgeParameters
+from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.radio.numbering import fits, places_of, report_of
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import encode
 from beam_tracking_ros.recordings.codecs.cdr import deserialize
@@ -31,9 +33,7 @@ class BridgeNode(BaseNode):
         settings = self.settings
         if not settings.bridge:
             raise InputError("bridge_node needs the radio's address: set the parameter bridge to HOST:PORT")
-        self._codebook = codebook = settings.full_site().codebook
-        ids = getattr(codebook, "beam_ids", range(codebook.size)) if codebook else ()
-        self._columns = {int(beam): column for column, beam in enumerate(ids)}  # of radio/powers
+        self._stated = self._codebook = settings.full_site().codebook
         self._slot: float | None = None  # of the newest turn
         self._probes: list[int] | None = None
         self._state = State.SEARCHING.value
@@ -68,20 +68,13 @@ class BridgeNode(BaseNode):
     def _row(self, turn: TurnDatagram) -> np.ndarray:
         """One value for each beam. Without a codebook, the last sweep tells how many there are."""
         powers = np.array(turn.powers, np.float32)
-        if turn.beams is None:
-            if self._codebook is None:
-                self._columns = {column: column for column in range(len(powers))}
-            elif len(powers) != self._codebook.size:
-                raise InputError(f"the sweep has {len(powers)} values, not {self._codebook.size}")
-            return powers
-        if not self._columns:
-            raise InputError("the number of beams is not known yet: set site.codebook, or send a sweep")
-        row = np.full(len(self._columns), np.nan, np.float32)
-        try:
-            row[[self._columns[beam] for beam in turn.beams]] = powers
-        except KeyError as error:
-            raise InputError(f"the codebook has no beam {error}") from None
-        return row
+        if turn.beams is not None:
+            return report_of(turn.beams, powers, self._codebook)
+        if self._stated is None:
+            self._codebook = Codebook(beams=len(powers))
+        elif not fits(len(powers), self._stated):
+            raise InputError(f"the sweep has {len(powers)} values, not {self._stated.size}")
+        return powers
 
     def _on_forecast(self, raw: bytes) -> None:
         try:
@@ -95,8 +88,12 @@ class BridgeNode(BaseNode):
     def _on_beam(self, raw: bytes) -> None:
         if self._slot is not None and self._probes is not None:
             beam = messages.read_beam(raw)
+            codebook = self._stated
+            array = int(codebook.array_of[places_of(beam, codebook)]) if codebook else 0
             self._port.send(
-                DecisionDatagram(slot=self._slot, beam=beam, probes=self._probes, state=self._state)
+                DecisionDatagram(
+                    slot=self._slot, beam=beam, array=array, probes=self._probes, state=self._state
+                )
             )
 
     def _statuses(self) -> Iterator[Status]:
