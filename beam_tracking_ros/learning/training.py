@@ -30,8 +30,9 @@ from beam_tracking_ros.learning.tracker.passages import SitePassages
 from beam_tracking_ros.learning.workers import Workers, joined_workers
 from beam_tracking_ros.networks.layers import Networks
 from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
-from beam_tracking_ros.networks.tracker.site_filter import BeamTraits
+from beam_tracking_ros.networks.tracker.site_filter import BeamTraits, SiteFilter
 from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.tracking.lines.layout import axes_of, grids_of
 from beam_tracking_ros.tracking.model.card import FORMAT_VERSION, Calibration, ModelCard
 from beam_tracking_ros.tracking.model.file import ModelFile
 from beam_tracking_ros.tracking.model.model import GENERAL, UNTRAINED, Model, general_model
@@ -184,7 +185,10 @@ def _tuned_filter(
         ) from None
     model = Model(replace(draft, graphs=draft.graphs | {part: origin.graphs[part] for part in FILTER}), _NAME)
     passages = SitePassages(corpus, CorpusPriors(corpus, model, supports), model.graphs)
-    network = fine_tune(general, traits, corpus, passages, trainer)
+    network = SiteFilter(general, traits)
+    # The closed loop drives a single line of beams. Other codebooks keep `general`, with the site's priors.
+    if len(axes_of(grids_of(corpus.codebook))) == 1:
+        network = fine_tune(general, traits, corpus, passages, trainer)
     arrays = weight_arrays("filter", general) | weight_arrays("beams", traits)
     for site, agreement in enumerate(passages.agreements):
         arrays[f"sites/{_index_on(draft.card, corpus, site)}/agreement"] = agreement

@@ -9,6 +9,7 @@ from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
 
 MAX_REPORTS = 512  # that wait for one slot, or are merged in one
+MAX_DECIBELS = 1000.0  # either way; a reading beyond it is a driver's mark for none
 SWEEP_SHARE = 0.75  # of the beams; real sweeps have holes
 
 

@@ -52,13 +52,24 @@ def grids_of(codebook: Codebook) -> list[Grid]:
     positions = np.argsort(filter_order(codebook)).reshape(codebook.beams, codebook.receive_beams)
     far = codebook.far_end
     far_axes, far_cells = ([], np.zeros((1, 1), int)) if far is None else _plane(far)
-    far_axes = [axis._replace(beams_a_radian=0 * axis.beams_a_radian) for axis in far_axes]  # it turns
+    far_axes = list(map(_unaimed, far_axes))
     grids, first = [], 0
-    for part in codebook.parts:
+    for part, array in zip(codebook.parts, codebook.arrays_stated, strict=True):
         axes, cells = _plane(part)
+        if any((array.position or ())[:2]):  # the GNSS bearing is taken from the site's base station
+            axes = list(map(_unaimed, axes))
         grids.append(Grid(positions[first + cells[:, :, None, None], far_cells], axes + far_axes))
         first += part.beams
     return grids
+
+
+def axes_of(grids: Sequence[Grid]) -> list[Axis]:
+    """One for each line."""
+    return [axis for grid in grids for axis in grid.axes]
+
+
+def _unaimed(axis: Axis) -> Axis:
+    return axis._replace(beams_a_radian=0 * axis.beams_a_radian)
 
 
 def _plane(codebook: Codebook) -> tuple[list[Axis], np.ndarray]:
