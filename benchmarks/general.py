@@ -2,7 +2,8 @@
 
     python benchmarks/general.py OUT [PART...] [--data DATA]
 
-The part `measured` needs DATA, which holds deepsense/position_power. Bags in OUT are used again.
+The parts `measured` and `measured_arrays` need DATA, which holds deepsense/position_power,
+deepsense/scenario36 and talon. Bags in OUT are used again.
 """
 
 import argparse
@@ -21,10 +22,13 @@ from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.readings import Fix
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
+import array_rigs
 import rig
 
 SCENARIOS = (1, 3, 5, 8, 9)
 SLOT, PAUSE = 0.1, 10.0  # s
+OUTAGE = 6.0  # dB under a drive's median level
+RIG_HEADER = ["Loss", "Probes", "Switches", "Switches of the best beam", "Sweeping every slot"]
 
 
 @dataclass
@@ -41,12 +45,17 @@ class Played:
         return float(np.nanmean(getattr(self, name)[kept]))
 
 
-def play(bag: Path, radio_name: str, remember: bool = True) -> Played:
-    """All of a scenario's passes in order. Without `remember`, each pass gets a new link."""
+def play(bag: Path, radio_name: str, remember: bool = True, site: dict | None = None) -> Played:
+    """All of a scenario's passes in order. Without `remember`, each pass gets a new link.
+
+    A `site` stands in for the bag's own.
+    """
     drives, radio, random = read_drives(bag), RADIOS[radio_name], np.random.default_rng(0)
     with Bag(bag) as opened:
         fixes = {each.stamp: each for each, _ in opened.readings() if isinstance(each, Fix)}
-    site = drives[0].site.model_dump(mode="json", include={"base_station", "codebook"}, exclude_none=True)
+    site = site or drives[0].site.model_dump(
+        mode="json", include={"base_station", "codebook"}, exclude_none=True
+    )
     link, time, rows = api.LiveLink(site=site, model=arguments.model), 0.0, []
     for drive in drives:
         link = link if remember else api.LiveLink(site=site, model=arguments.model)
@@ -54,7 +63,8 @@ def play(bag: Path, radio_name: str, remember: bool = True) -> Played:
         sweeps = radio.measure(drive.powers, np.isfinite(drive.powers), random)
         for slot, (stamp, powers) in enumerate(zip(drive.stamps.tolist(), drive.powers, strict=True)):
             time += SLOT
-            link.fix(time, fixes[stamp].latitude, fixes[stamp].longitude)
+            if "base_station" in site:
+                link.fix(time, fixes[stamp].latitude, fixes[stamp].longitude)
             if len(on_the_way) >= max(radio.delay, 1):
                 link.report(*on_the_way.popleft())
             decision = link.decide(time)
@@ -119,8 +129,7 @@ def test_rig() -> None:
     rows["best four beams reported"] = on_rig(scenes, replace(rig.SLOW, top=4))
     rows["radio typical"] = on_rig(scenes, rig.TYPICAL)
     rows["standing still for 30 s"] = on_rig([rig.standing_still(seed) for seed in arguments.seeds], rig.SLOW)
-    header = ["Loss", "Probes", "Switches", "Switches of the best beam", "Sweeping every slot"]
-    print_table("The test rig, radio slow", header, rows)
+    print_table("The test rig, radio slow", RIG_HEADER, rows)
 
 
 def on_rig(scenes: list, radio: rig.Radio) -> list[float]:
@@ -130,6 +139,54 @@ def on_rig(scenes: list, radio: rig.Radio) -> list[float]:
         rival = rig.sweep_every_slot(scene, radio).mean_loss
         figures.append((ours.mean_loss, ours.mean_probes, ours.switches, scene.best_switches, rival))
     return np.mean(figures, axis=0).tolist()
+
+
+def arrays() -> None:
+    rigs = {"21 x 3 beams": array_rigs.planar, "16 x 8 pairs": array_rigs.pairs}
+    rows = {name: on_rig(list(map(make, arguments.seeds)), rig.SLOW) for name, make in rigs.items()}
+    print_table("Grids on the test rig, radio slow", RIG_HEADER, rows)
+
+    figures = []
+    for scene in map(array_rigs.two_stations, arguments.seeds):
+        both = rig.drive(api.LiveLink(site=scene.site, model=arguments.model), scene, rig.TYPICAL)
+        swept, needed = rig.sweep_every_slot(scene, rig.TYPICAL), np.median(scene.powers.max(axis=1)) - OUTAGE
+        outages = [outage(scene, each, needed) for each in (both, swept)]
+        alone = min(
+            outage(one, rig.drive(api.LiveLink(site=one.site, model=arguments.model), one), needed)
+            for one in array_rigs.stations(scene.seed)
+        )
+        figures.append(
+            [
+                [
+                    np.mean(each.loss[1:] <= 1),
+                    each.mean_probes,
+                    own,
+                    alone,
+                    array_rigs.undone_handovers(scene, each),
+                ]
+                for each, own in zip((both, swept), outages, strict=True)
+            ]
+        )
+    header = ["Within 1 dB", "Probes", "Outage", "Outage of the better station alone", "Handovers undone"]
+    rows = dict(zip(("ours", "sweeping every slot"), np.mean(figures, axis=0).tolist(), strict=True))
+    print_table("Two base stations, radio typical", header, rows)
+
+
+def outage(scene: rig.Scene, outcome: rig.Outcome, needed: float) -> float:
+    return float(np.mean(scene.powers[np.arange(len(outcome.beam)), outcome.beam][1:] < needed))
+
+
+def measured_arrays() -> None:
+    talon = np.load(arguments.data / "talon/sectors.npz")
+    patterns = talon["pan"], talon["tilt"], talon["snr"]
+    scenes = [array_rigs.measured_sectors(*patterns, seed) for seed in arguments.seeds]
+    print_table("The Talon's sectors, radio slow", RIG_HEADER, {"shuffled": on_rig(scenes, rig.SLOW)})
+
+    if not (bag := arguments.out / "s36").exists():
+        api.convert("deepsense", arguments.data / "deepsense/scenario36/scenario36_power.npz", bag)
+    played = play(bag, "typical", site={"codebook": {"beams": 256, "periodic": True}})
+    row = [played.mean(name, played.passes >= 0) for name in ("loss", "probes", "swept")]
+    print_table("DeepSense 36, radio typical", ["Loss", "Probes", "Sweeping every slot"], {"ring": row})
 
 
 def ray_traced() -> None:
@@ -147,7 +204,7 @@ def ray_traced() -> None:
     print_table("Ray-traced scenes, radio slow", ["Loss", "Probes", "Sweeping every slot"], rows)
 
 
-PARTS = {each.__name__: each for each in (measured, test_rig, ray_traced)}
+PARTS = {each.__name__: each for each in (measured, measured_arrays, test_rig, arrays, ray_traced)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(

@@ -6,12 +6,12 @@ out="${1:-out}"
 data="${DATA:-$here/../../shared/data}"
 
 if [ -d "$data" ]; then
-  python "$here/general.py" "$out/general" measured --data "$data"
+  python "$here/general.py" "$out/general" measured measured_arrays --data "$data"
   python "$here/real_data.py" "$data" "$out/real"
 else
   echo "No real datasets at $data: set DATA to include them" >&2
 fi
-python "$here/general.py" "$out/general" test_rig ray_traced
+python "$here/general.py" "$out/general" test_rig arrays ray_traced
 python "$here/simulated_data.py" "$out/simulated"
 beamtrack experiment tracking --out "$out/tracking"
 beamtrack experiment few-shot --out "$out/few-shot" --overwrite

@@ -1,12 +1,14 @@
 """The drives of `rig`, past arrays that are more than one row of beams."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import rig
 from scipy.interpolate import interpn
 
 MAST = 7.0  # m, so that the car's elevation changes along the road
+STATIONS = (-7.0, 7.0)  # m east, of two arrays of 64 beams
 
 
 def with_codebook(scene, **codebook):
@@ -46,22 +48,22 @@ def pairs(seed=0, seconds=60.0, beams=16, receive_beams=8, elements=(12, 8), **s
     return with_codebook(scene, angles=angles.tolist(), receive_beams=receive_beams)
 
 
-def two_stations(seed=0, seconds=60.0, apart=14.0, **settings):
-    """Two arrays of 64 beams along the road. A truck hides the car from one, and then from the other."""
+def stations(seed=0, seconds=60.0):
+    """One drive past each of STATIONS alone. A truck hides the car from one, and then from the other."""
     track, trucks = rig.mixed_route(seed, seconds)
-    places = (-apart / 2, apart / 2)
-    stations = [
+    return [
         rig.scene_along(
-            track - [east, 0], [(time + east / speed, speed) for time, speed in trucks], seed=seed, **settings
+            track - [east, 0], [(time + east / speed, speed) for time, speed in trucks], seed=seed
         )
-        for east in places
+        for east in STATIONS
     ]
-    scene = rig.scene_along(track, seed=seed, **settings)
-    arrays = [{"codebook": scene.site["codebook"], "position": [east, 0, 0]} for east in places]
-    powers = np.hstack([each.powers for each in stations])
-    return with_codebook(
-        replace(scene, powers=powers, blocked=stations[0].blocked | stations[1].blocked), arrays=arrays
-    )
+
+
+def two_stations(seed=0, seconds=60.0):
+    scene, (west, east) = rig.mixed_drive(seed, seconds), stations(seed, seconds)
+    arrays = [{"codebook": scene.site["codebook"], "position": [x, 0, 0]} for x in STATIONS]
+    joined = replace(scene, powers=np.hstack([west.powers, east.powers]), blocked=west.blocked | east.blocked)
+    return with_codebook(joined, arrays=arrays)
 
 
 def measured_sectors(pan, tilt, decibels, seed=0, seconds=60.0, **settings):
@@ -74,3 +76,12 @@ def measured_sectors(pan, tilt, decibels, seed=0, seconds=60.0, **settings):
         return interpn((tilt, pan), linear, aims)
 
     return with_codebook(rig.mixed_drive(seed, seconds, gains=gains, **settings), beams=linear.shape[2])
+
+
+def undone_handovers(scene, outcome):
+    """How often the link went back to a station within half a second, with no truck about."""
+    slots = np.flatnonzero(np.diff(outcome.beam[1:] // 64)) + 2
+    return sum(
+        scene.times[back] - scene.times[away] < 0.5 and not scene.blocked[max(away - 4, 0) : back + 3].any()
+        for away, back in pairwise(slots)
+    )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.batches import Steps
 from beam_tracking_ros.tracking.filter.belief import Belief, BeliefFilter, Sensed
 from beam_tracking_ros.tracking.lines.handover import Handover
@@ -50,6 +51,7 @@ class Lattice:
         # An array's first line speaks for its level and its state.
         self._first = [index for index, member in enumerate(self._members) if not member.axis]
         self._handover, self._reserve = Handover(len(grids)), Reserve(self.size)
+        self._turn = 0
         self._far = np.zeros(self.size, bool)  # the serving array's beams off the link's lobe
 
     @property
@@ -173,6 +175,15 @@ class Lattice:
         """The beams that keep the reserve fresh, in a slot of `seconds` whose report is `delay` s away."""
         estimate, cells = beliefs[0].scalars, self._grids[0].cells
         self._reserve.note_slot(stamp, seconds)
+        self._turn += 1
+        if len(self._grids) > 1:  # flanks tell the direction, but only a lobe's peak tells its level
+            array = self._turn % len(self._grids)
+            return self._grids[array].cells[self._cells()[array]].reshape(1)
+        if cells.ndim > 1 and self.monitor.clear_level - estimate.level > settings.BLOCKED_DROP / 2:
+            # No line passes through a diagonal neighbour, where the path from before the fall may lie.
+            side = (0, -1, 0, 1)[self._turn % 4] * max(round(estimate.width), 1)
+            if side:
+                return cells[(self._members[0].line.served.beam + side) % len(cells)].ravel()
         return self._reserve.looks(
             cells, self._far, max(1.5 * estimate.width, 1), delay, estimate.depth, price
         )
