@@ -27,7 +27,7 @@ from beam_tracking_ros.tracking.model.file import ModelFile
 from beam_tracking_ros.tracking.model.model import UNTRAINED, Model
 from beam_tracking_ros.tracking.model.relation import WINDOW
 from beam_tracking_ros.tracking.reports import is_sweep
-from beam_tracking_ros.tracking.timing.slots import Pace
+from beam_tracking_ros.tracking.timing.radio_record import Pace
 
 MAX_BYTES = 200_000_000  # of the inputs; large ones get fewer shots
 APART = SECOND  # between two supports of one beam, or a waiting car would fill it with one picture

@@ -25,7 +25,8 @@ from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.monitor import LinkStatus, State
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.reports import MAX_REPORTS
-from beam_tracking_ros.tracking.tracker import RadioRecord, Tracker
+from beam_tracking_ros.tracking.timing.radio_record import RadioRecord
+from beam_tracking_ros.tracking.tracker import Tracker
 
 
 class Link:

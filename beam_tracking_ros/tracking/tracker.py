@@ -4,7 +4,6 @@ Stamps are ns, and beams are in the filter's order.
 """
 
 import math
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +13,15 @@ from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.batches import Steps
 from beam_tracking_ros.tracking.filter.belief import Belief, Sensed
 from beam_tracking_ros.tracking.filter.interface import Timing
-from beam_tracking_ros.tracking.lines.lattice import Beliefs, Lattice, Outlook
+from beam_tracking_ros.tracking.lines.lattice import Beliefs, Lattice, Expectation
 from beam_tracking_ros.tracking.lines.line import Hearing
 from beam_tracking_ros.tracking.lines.probing import Allowance
 from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.monitor import State
 from beam_tracking_ros.tracking.policy import Policy, allowed_feedback
 from beam_tracking_ros.tracking.reports import MAX_DECIBELS, is_sweep
-from beam_tracking_ros.tracking.timing.radio_clock import RadioClock
-from beam_tracking_ros.tracking.timing.slots import LATE_REPORTS, Pace, Slot, SlotHistory
+from beam_tracking_ros.tracking.timing.radio_record import RadioRecord
+from beam_tracking_ros.tracking.timing.slots import LATE_REPORTS, Slot, SlotHistory
 
 
 class Verdict(NamedTuple):
@@ -31,21 +30,6 @@ class Verdict(NamedTuple):
     beam: int
     probes: np.ndarray  # (beams,) bool
     power: float  # dB expected of `beam`
-
-
-class RadioRecord:
-    """What has been learnt of the radio. It outlasts a drive."""
-
-    def __init__(self, size: int, step: float) -> None:
-        self.clock = RadioClock(size)
-        self.slots, self.reports = Pace(round(step * SECOND)), Pace(round(step * SECOND))
-        self.delay: float | None = None  # ns from a measurement to the first decision that has it
-        self.unused: Counter[str] = Counter()  # reports, by reason
-
-    @property
-    def period(self) -> int:
-        """ns between reports; between slots while that is not known."""
-        return self.reports.period if self.reports.known else self.slots.period
 
 
 class Tracker:
@@ -86,7 +70,7 @@ class Tracker:
 
         at_use = -1 if policy.lead_time else 0
         expected = [outlook.losses[at_use] for outlook in outlooks]
-        lattice.serve(beliefs, expected, radio.slots.period / SECOND, radio.period, policy.tolerated_loss)
+        lattice.serve(beliefs, expected, stamp, radio, policy.tolerated_loss)
         slot.asked = yield from self._choose_probes(stamp, beliefs, outlooks, wanted)
 
         slot.aim = lattice.aim(outlooks)
@@ -184,7 +168,7 @@ class Tracker:
         return beliefs
 
     def _choose_probes(
-        self, stamp: int, beliefs: Beliefs, outlooks: list[Outlook], wanted: np.ndarray
+        self, stamp: int, beliefs: Beliefs, outlooks: list[Expectation], wanted: np.ndarray
     ) -> Steps[np.ndarray]:
         policy, size = self.policy, len(self._unasked)
         if not policy.probing:
@@ -206,11 +190,7 @@ class Tracker:
         allowance = Allowance(*(np.array([[term]]) for term in (fewest, most, price, instant)))
         probes = yield from self.lattice.probes(beliefs, outlooks, allowance, pending)
         if policy.mode == "adaptive":
-            seconds, delay = (
-                self._radio.slots.period / SECOND,
-                max(self._radio.delay or 0, self._radio.period) / SECOND,
-            )
-            probes[self.lattice.looks(beliefs, stamp, seconds, delay, price)] = True
+            probes[self.lattice.looks(beliefs, self._radio, price)] = True
         if instant:
             probes |= wanted
         if self.lattice.monitor.doubts_signal and probes.any() and not probes[beam := self.lattice.beam]:

@@ -64,3 +64,13 @@ def test_a_station_that_hears_nothing_is_left_at_once_and_costs_few_probes():
     outcome = rig.drive(api.LiveLink(site=scene.site), replace(scene, powers=powers), rig.TYPICAL)
     assert outcome.beam[1:].min() >= 64
     assert outcome.mean_probes < 6
+
+
+@pytest.mark.parametrize("make", [array_rigs.planar, array_rigs.pairs, array_rigs.two_stations])
+def test_the_best_beam_alone_steers_every_line_and_array(make):
+    scene = make(2, 5)
+    link, losses = api.LiveLink(site=scene.site, feedback="best"), []
+    for time, powers in zip(scene.times, scene.powers, strict=True):
+        losses.append(powers.max() - powers[link.decide(time).beam])
+        link.report(time, powers)
+    assert np.percentile(losses, 80) < 0.5

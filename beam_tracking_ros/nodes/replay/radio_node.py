@@ -28,7 +28,7 @@ from beam_tracking_ros.sensing.powers import PowerScale, in_unit
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
-from beam_tracking_ros.tracking.timing.slots import Pace
+from beam_tracking_ros.tracking.timing.radio_record import Pace
 
 FORECAST_WAIT = 0.1  # s that a report waits for the forecast of its own frame
 MOST_WAITING = 8

@@ -27,7 +27,8 @@ from beam_tracking_ros.tracking.link import Link
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.monitor import State
 from beam_tracking_ros.tracking.reports import is_sweep
-from beam_tracking_ros.tracking.timing.slots import LATE_REPORTS, Pace
+from beam_tracking_ros.tracking.timing.radio_record import Pace
+from beam_tracking_ros.tracking.timing.slots import LATE_REPORTS
 
 SPARSE_SLOTS = 1.5  # steps of the model between slots, from which `beam` moves on through the horizons
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from beam_tracking_ros.sensing.clocks import CLOCK_TOLERANCE
 from beam_tracking_ros.sensing.readings import SECOND
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
-from beam_tracking_ros.tracking.timing.slots import Pace
+from beam_tracking_ros.tracking.timing.radio_record import Pace
 
 ASSUMED_PERIOD = SECOND // 10  # of the radio, until it has had two turns
 ABOUT_EQUAL = 1.25  # the radio sets the pace while its period is at most so many of the frames'

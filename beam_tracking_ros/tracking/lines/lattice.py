@@ -4,27 +4,29 @@ Beams are in the filter's order. Sequences have an entry for each line, array af
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from beam_tracking_ros.sensing.readings import SECOND
 from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.batches import Steps
 from beam_tracking_ros.tracking.filter.belief import Belief, BeliefFilter, Sensed
 from beam_tracking_ros.tracking.lines.handover import Handover
-from beam_tracking_ros.tracking.lines.layout import Cell, Grid
+from beam_tracking_ros.tracking.lines.layout import Cell, BeamGrid
 from beam_tracking_ros.tracking.lines.line import Hearing, Line
 from beam_tracking_ros.tracking.lines.probing import Allowance, best_probes
 from beam_tracking_ros.tracking.lines.reserve import Reserve
 from beam_tracking_ros.tracking.monitor import Monitor
 from beam_tracking_ros.tracking.policy import Policy
+from beam_tracking_ros.tracking.timing.radio_record import RadioRecord
 
 Beliefs = tuple[Belief, ...]
 
 
-class Outlook(NamedTuple):
+class Expectation(NamedTuple):
     probabilities: np.ndarray  # (leads, beams or places) of being the best
     losses: np.ndarray  # dB, expected
 
@@ -32,25 +34,25 @@ class Outlook(NamedTuple):
 class Aim(NamedTuple):
     """What a decision served and expected. The report of its slot is read by that."""
 
-    cells: list[Cell]  # of each array
+    places: list[int]
     losses: list[np.ndarray]  # (places,) dB
 
 
 class _Member(NamedTuple):
     line: Line
-    grid: Grid
+    grid: BeamGrid
     array: int
     axis: int
 
 
 class Lattice:
-    def __init__(self, grids: Sequence[Grid], filters: Sequence[BeliefFilter], stamp: int) -> None:
+    def __init__(self, grids: Sequence[BeamGrid], filters: Sequence[BeliefFilter], stamp: int) -> None:
         self._grids, self.size = grids, sum(len(grid.beams) for grid in grids)
         axes = [(grid, array, axis) for array, grid in enumerate(grids) for axis in range(len(grid.axes))]
         self._members = [_Member(Line(each, stamp), *own) for each, own in zip(filters, axes, strict=True)]
         # An array's first line speaks for its level and its state.
         self._first = [index for index, member in enumerate(self._members) if not member.axis]
-        self._handover, self._reserve = Handover(len(grids)), Reserve(self.size)
+        self._handover, self._reserve = Handover([grid.beams for grid in grids]), Reserve(self.size)
         self._turn = 0
         self._far = np.zeros(self.size, bool)  # the serving array's beams off the link's lobe
 
@@ -76,13 +78,16 @@ class Lattice:
     def start(self) -> Beliefs:
         return tuple(member.line.filter.start() for member in self._members)
 
-    def aim(self, outlooks: Sequence[Outlook]) -> Aim:
-        return Aim(self._cells(), [outlook.losses[0] for outlook in outlooks])
+    def aim(self, outlooks: Sequence[Expectation]) -> Aim:
+        return Aim(self._places(), [outlook.losses[0] for outlook in outlooks])
 
     def after(self, beliefs: Beliefs, whole: Hearing, aim: Aim | None, policy: Policy) -> Steps[Beliefs]:
         """Take in one slot. `whole` is of all beams."""
-        cells = aim.cells if aim else self._cells()
-        cells = [grid.crossing(whole.readings, cell) for grid, cell in zip(self._grids, cells, strict=True)]
+        # Probes that went out before a jump cross at the old path, and would call the other lines back to it.
+        aimed = aim.places if aim else self._places()
+        served = self._cells(map(Line.still_at, (each.line for each in self._members), beliefs, aimed))
+        is_label = bool(whole.timing.is_label.item())
+        cells = [grid.crossing(whole.readings, own) for grid, own in zip(self._grids, served, strict=True)]
         after = []
         for index, (member, belief) in enumerate(zip(self._members, beliefs, strict=True)):
             beams = member.grid.line(member.axis, cells[member.array])
@@ -93,7 +98,9 @@ class Lattice:
             own = readings, whole.asked[beams], aim.losses[index] if aim else None, timing
             hearing = Hearing(whole.stamp, *own, self._along(member, whole.sensed), whole.is_news)
             after.append((yield from member.line.after(belief, hearing, policy)))
-        if whole.is_news and len(self._grids) == 1:  # else the other arrays are the reserve
+        if len(self._grids) > 1:
+            self._handover.hear(whole.readings, is_label, whole.sensed.priors[0].sum(axis=0))
+        elif whole.is_news:  # with several arrays, the others are the reserve
             line, grid, *_ = self._members[0]
             self._far[grid.beams] = line.far(beliefs[0].scalars)[grid.places[0]]
             self._reserve.hear(whole.stamp, whole.readings, self._far)
@@ -101,16 +108,16 @@ class Lattice:
                 self._reserve.stand_in(line.fallen_to)
         return tuple(after)
 
-    def outlooks(self, beliefs: Beliefs, leads: np.ndarray, sensed: Sensed) -> Steps[list[Outlook]]:
+    def outlooks(self, beliefs: Beliefs, leads: np.ndarray, sensed: Sensed) -> Steps[list[Expectation]]:
         """`leads` are in report periods since the last report."""
         outlooks, leads = [], leads[None].astype(np.float32)
         for member, belief in zip(self._members, beliefs, strict=True):
             arguments = belief, leads, self._along(member, sensed)
             probabilities, losses = yield member.line.filter.call("outlook", *arguments)
-            outlooks.append(Outlook(probabilities[0], losses[0]))
+            outlooks.append(Expectation(probabilities[0], losses[0]))
         return outlooks
 
-    def joined(self, outlooks: Sequence[Outlook]) -> Outlook:
+    def joined(self, outlooks: Sequence[Expectation]) -> Expectation:
         """Of all beams: along an array's axes, probabilities multiply and losses add."""
         if len(outlooks) == 1:
             return outlooks[0]
@@ -121,14 +128,16 @@ class Lattice:
             places = member.grid.places[member.axis]
             probabilities[:, member.grid.beams] *= outlook.probabilities[:, places]
             losses[:, member.grid.beams] += outlook.losses[:, places]
-        return Outlook(probabilities / probabilities.sum(axis=1, keepdims=True), losses)
+        return Expectation(probabilities / probabilities.sum(axis=1, keepdims=True), losses)
 
     def serve(
-        self, beliefs: Beliefs, losses: Sequence[np.ndarray], seconds: float, period: int, price: float
+        self, beliefs: Beliefs, losses: Sequence[np.ndarray], stamp: int, radio: RadioRecord, price: float
     ) -> None:
-        """Choose the beam for a new slot of `seconds`, by each line's expected `losses`."""
+        """Choose the beam for a new slot, by each line's expected `losses`. `price` is a probe's, in dB."""
+        seconds = radio.slots.period / SECOND
+        self._reserve.note_slot(stamp, seconds)
         for member, belief, own in zip(self._members, beliefs, losses, strict=True):
-            member.line.serve(own, belief.scalars, seconds, period, price)
+            member.line.serve(own, belief.scalars, seconds, radio.period, price)
         self._hand_over(beliefs, losses, seconds)
 
     def revise(self, beliefs: Beliefs, losses: Sequence[np.ndarray], seconds: float) -> None:
@@ -148,11 +157,11 @@ class Lattice:
     @property
     def power(self) -> float:
         """dB expected of `beam`; NaN before its array has been heard."""
-        power = self._handover.powers[self._handover.array]
+        power = self._handover.powers[self._handover.array] if self._handover.is_measured else math.nan
         return power if math.isfinite(power) else math.nan
 
     def probes(
-        self, beliefs: Beliefs, outlooks: Sequence[Outlook], allowance: Allowance, pending: np.ndarray
+        self, beliefs: Beliefs, outlooks: Sequence[Expectation], allowance: Allowance, pending: np.ndarray
     ) -> Steps[np.ndarray]:
         """(beams,) bool. `pending` (beams,) were asked for and not yet reported."""
         worth, cells, offers = np.zeros(self.size, np.float32), self._cells(), []
@@ -171,10 +180,9 @@ class Lattice:
                 probes[member.grid.cells[probes[beams] & (bids.searching[0] > bids.nearby[0])]] = True
         return probes
 
-    def looks(self, beliefs: Beliefs, stamp: int, seconds: float, delay: float, price: float) -> np.ndarray:
-        """The beams that keep the reserve fresh, in a slot of `seconds` whose report is `delay` s away."""
+    def looks(self, beliefs: Beliefs, radio: RadioRecord, price: float) -> np.ndarray:
+        """The beams to probe besides, for what no single line can see."""
         estimate, cells = beliefs[0].scalars, self._grids[0].cells
-        self._reserve.note_slot(stamp, seconds)
         self._turn += 1
         if len(self._grids) > 1:  # flanks tell the direction, but only a lobe's peak tells its level
             array = self._turn % len(self._grids)
@@ -184,19 +192,22 @@ class Lattice:
             side = (0, -1, 0, 1)[self._turn % 4] * max(round(estimate.width), 1)
             if side:
                 return cells[(self._members[0].line.served.beam + side) % len(cells)].ravel()
-        return self._reserve.looks(
-            cells, self._far, max(1.5 * estimate.width, 1), delay, estimate.depth, price
-        )
+        delay = max(radio.delay or 0, radio.period) / SECOND
+        return self._reserve.looks(cells, self._far, estimate, delay, price)
 
-    def _cells(self) -> list[Cell]:
-        places = (member.line.served.beam for member in self._members)
+    def _places(self) -> list[int]:
+        return [member.line.served.beam for member in self._members]
+
+    def _cells(self, places: Iterator[int] | None = None) -> list[Cell]:
+        """Of each array. By default, those that its lines serve."""
+        places = places or iter(self._places())
         return [tuple(islice(places, len(grid.axes))) for grid in self._grids]
 
     def _hand_over(self, beliefs: Beliefs, losses: Sequence[np.ndarray], seconds: float) -> None:
-        estimates = [beliefs[first].scalars for first in self._first]
-        powers = [estimate.level if estimate.started else -math.inf for estimate in estimates]
-        for first, array in zip(self._first, range(len(powers)), strict=True):
-            powers[array] -= float(losses[first][self._members[first].line.served.beam])
+        powers = []
+        for first in self._first:
+            estimate, place = beliefs[first].scalars, self._members[first].line.served.beam
+            powers.append(estimate.level - float(losses[first][place]) if estimate.started else -math.inf)
         self._handover.choose(powers, seconds)
 
     def _along(self, member: _Member, sensed: Sensed) -> Sensed:

@@ -25,7 +25,7 @@ class Axis(NamedTuple):
     beams_a_radian: np.ndarray  # (KNOTS,) of azimuth; 0 on other axes, or where the angles are unknown
 
 
-class Grid:
+class BeamGrid:
     """One array. In a row that is short of beams, the nearest one fills each gap."""
 
     def __init__(self, cells: np.ndarray, axes: Sequence[Axis]) -> None:
@@ -39,16 +39,19 @@ class Grid:
         return self.cells[index]
 
     def crossing(self, readings: np.ndarray, served: Cell) -> Cell:
-        """Where the lines that hear a report cross: at its strongest reading, if each has more to go by."""
+        """Where the lines that hear a report cross: at its strongest reading, if each line can judge it.
+
+        They can where it has others beside it, and where it is all that the radio reported.
+        """
         if len(self.axes) == 1:
             return served
         own = np.nan_to_num(readings[self.cells], nan=-np.inf)
         strongest = tuple(map(int, np.unravel_index(own.argmax(), own.shape)))
         heard = [np.isfinite(readings[self.line(axis, strongest)]).sum() for axis in range(len(self.axes))]
-        return strongest if min(heard[1:]) > 1 else served
+        return strongest if min(heard[1:]) > 1 or np.isfinite(own).sum() == 1 else served
 
 
-def grids_of(codebook: Codebook) -> list[Grid]:
+def grids_of(codebook: Codebook) -> list[BeamGrid]:
     positions = np.argsort(filter_order(codebook)).reshape(codebook.beams, codebook.receive_beams)
     far = codebook.far_end
     far_axes, far_cells = ([], np.zeros((1, 1), int)) if far is None else _plane(far)
@@ -58,12 +61,12 @@ def grids_of(codebook: Codebook) -> list[Grid]:
         axes, cells = _plane(part)
         if any((array.position or ())[:2]):  # the GNSS bearing is taken from the site's base station
             axes = list(map(_unaimed, axes))
-        grids.append(Grid(positions[first + cells[:, :, None, None], far_cells], axes + far_axes))
+        grids.append(BeamGrid(positions[first + cells[:, :, None, None], far_cells], axes + far_axes))
         first += part.beams
     return grids
 
 
-def axes_of(grids: Sequence[Grid]) -> list[Axis]:
+def axes_of(grids: Sequence[BeamGrid]) -> list[Axis]:
     """One for each line."""
     return [axis for grid in grids for axis in grid.axes]
 

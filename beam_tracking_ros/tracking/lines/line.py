@@ -1,7 +1,7 @@
 """Follows the link along one line of beams, through one drive. Places count along that line."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,12 +83,18 @@ class Line:
         bids: Bids = yield self.filter.call("bids", belief, *arguments, self._regret)
         return bids
 
+    def still_at(self, belief: Belief, place: int) -> int:
+        """`place`, unless the belief has left it for another lobe."""
+        estimate = belief.scalars
+        has_left = estimate.started and self._apart(place, estimate.centre) > estimate.width + 1
+        return round(estimate.centre) % self.filter.memory.size if has_left else place
+
     def far(self, estimate: Estimate) -> np.ndarray:
         """(places,) whether each lies off the link's lobe."""
         return self._apart(np.arange(self.filter.memory.size), estimate.centre) > 2 * estimate.width + 0.5
 
-    def _apart(self, places: np.ndarray, centre: float) -> np.ndarray:
-        apart = np.abs(places - centre)
+    def _apart(self, places: Any, centre: float) -> Any:
+        apart = abs(places - centre)
         return np.minimum(apart, self.filter.memory.size - apart) if self.filter.wraps.item() else apart
 
     def note_probes(self, bids: Bids, probes: np.ndarray) -> None:

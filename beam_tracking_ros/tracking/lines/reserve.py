@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from beam_tracking_ros.tracking import settings
+from beam_tracking_ros.tracking.filter.interface import Estimate
 
 
 class Reserve:
@@ -37,17 +38,19 @@ class Reserve:
             self._searched = stamp
 
     def looks(
-        self, cells: np.ndarray, far: np.ndarray, stride: float, delay: float, depth: float, price: float
+        self, cells: np.ndarray, far: np.ndarray, lobe: Estimate, delay: float, price: float
     ) -> np.ndarray:
         """The beams to probe now, so that the reserve stays fresh. They go round an array's `cells` in turn.
 
-        A blockage costs the search's `delay` (s) times the lobe's `depth` (dB), less what a reflection is
-        weaker. So much, at the rate at which blockages come, is spent on probes at their `price`.
+        A blockage costs the search's `delay` (s) times the lobe's depth, less what a reflection is weaker.
+        So much, at the rate at which blockages come, is spent on probes at their `price`.
         """
-        saving = self._blockages / settings.BLOCKAGE_WINDOW * delay * max(depth - settings.SEARCH_DROP, 0)
+        saving = (
+            self._blockages / settings.BLOCKAGE_WINDOW * delay * max(lobe.depth - settings.SEARCH_DROP, 0)
+        )
         self._credit = min(self._credit + min(saving / price, cells.size / 64), cells[0].size)
         for _ in range(len(cells) if self._credit >= cells[0].size else 0):
-            self._cursor = (self._cursor + stride) % len(cells)
+            self._cursor = (self._cursor + max(1.5 * lobe.width, 1)) % len(cells)
             if far[beams := cells[int(self._cursor)].ravel()].all():
                 self._credit = 0
                 return beams

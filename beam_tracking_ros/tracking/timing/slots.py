@@ -1,13 +1,12 @@
 """The recent slots of one drive, and which report belongs to which. Stamps are ns."""
 
 from bisect import bisect_left
-from collections import deque
 from dataclasses import dataclass, field
 from operator import attrgetter
 
 import numpy as np
 
-from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.sensing.readings import Report
 from beam_tracking_ros.tracking.filter.belief import Sensed
 from beam_tracking_ros.tracking.lines.lattice import Aim, Beliefs
 from beam_tracking_ros.tracking.reports import MAX_REPORTS, merged_powers
@@ -32,21 +31,6 @@ class Slot:
     @property
     def measured_at(self) -> int:
         return self.reports[0].stamp if self.reports else self.stamp
-
-
-class Pace:
-    """The usual time between events, in ns: the median of the last few gaps."""
-
-    def __init__(self, assumed: int) -> None:
-        self.period, self.known = assumed, False
-        self._gaps: deque[int] = deque(maxlen=9)
-        self._last: int | None = None
-
-    def note(self, stamp: int) -> None:
-        if self._last is not None and 0 < stamp - self._last < 2 * SECOND:
-            self._gaps.append(stamp - self._last)
-            self.period, self.known = sorted(self._gaps)[(len(self._gaps) - 1) // 2], True
-        self._last = stamp
 
 
 class SlotHistory:
