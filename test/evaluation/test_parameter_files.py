@@ -52,9 +52,11 @@ def test_so_do_the_few_shot_experiment_and_the_examples(rig_folder, tmp_path):
 
 def test_run_joins_the_topics_of_set_and_topic():
     pytest.importorskip("rclpy", reason="the nodes need the 'ros' extra or a ROS installation")
+    from nodes.harness import parameters_of
+
     result = beamtrack("run", "--dry-run", "--set", "topics={gnss/fix: /rear/fix}", "--topic", "imu=/xsens")
     arguments = json.loads(result.output)[0]["ros_arguments"]
-    assert {'topics.gnss/fix:="/rear/fix"', 'topics.imu:="/xsens"'} <= set(arguments)
+    assert parameters_of(arguments).topics == {"gnss/fix": "/rear/fix", "imu": "/xsens"}
 
 
 def test_renamed_root_frames_place_a_sensor_offline_as_they_do_live(tmp_path):

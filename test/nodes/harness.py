@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 import rclpy
+import yaml
 from diagnostic_msgs.msg import DiagnosticArray
 from rcl_interfaces.srv import GetParameters
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -22,6 +23,7 @@ from sensor_msgs.msg import Image, NavSatFix, PointCloud2, PointField
 from std_msgs.msg import Int32, String
 
 from beam_tracking_ros.nodes.process.graph import plan
+from beam_tracking_ros.nodes.ros.parameters import parameters_from
 from beam_tracking_ros.sensing.readings import Cloud, Fix
 
 PATIENCE = 60.0
@@ -38,6 +40,12 @@ def new_namespace():
 
 def beamtrack(*arguments):
     return subprocess.run([*BEAMTRACK, *map(str, arguments)], capture_output=True, text=True, timeout=250)
+
+
+def parameters_of(ros_arguments):
+    """What a node makes of them. ROS reads each value as YAML."""
+    rules = (rule.split(":=", 1) for flag, rule in itertools.pairwise(ros_arguments) if flag == "-p")
+    return parameters_from({name: yaml.safe_load(value) for name, value in rules})
 
 
 def replay(bag, recording, *options):

@@ -7,6 +7,7 @@ import sys
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from nodes.harness import EXECUTABLE, beamtrack
@@ -47,6 +48,7 @@ def test_parameter_files_as_people_write_them(text, tmp_path):
         ({"feedbak": "best"}, "did you mean 'feedback'"),
         ({"site.gird.step": [1, 1, 1]}, "did you mean 'grid'"),
         ({"rate": -1}, "rate"),
+        ({"packed_0": "rate"}, "not a JSON object"),
         ({"rate": 0, "sync": "exact"}, "lockstep"),
         ({"topics.lidar": "/points"}, "not an input"),
         ({"params": "missing.yaml"}, "missing.yaml"),
@@ -141,3 +143,19 @@ def test_the_users_own_dds_profile_and_discovery_range_stay(profile):
         ".//{*}type"
     )
     assert [kind.text for kind in kinds] == ["SHM"]
+
+
+def test_a_node_gets_names_and_values_that_the_ros_command_line_refuses(rig, tmp_path):
+    def arrays(*names):
+        return [{"name": name, "codebook": {"kind": "dft", "beams": 8}} for name in names]
+
+    (tmp_path / "rig.yaml").write_text(yaml.dump({"site": {"codebook": {"arrays": arrays("a", "b", "c")}}}))
+    site = {
+        "codebook": {"arrays": arrays("south", 'n\u00f6rd: "1" \\')},
+        "mounts": {"2d-lidar": {"parent": "site", "xyz": np.arange(3)}},
+    }
+    rig.start(model="none", params=str(tmp_path / "rig.yaml"), site=site)
+    names = ["site.codebook.arrays.1.name", "site.codebook.beams", "site.mounts.2d-lidar.xyz"]
+    name, beams, place = rig.call(GetParameters, "fusion/get_parameters", names=names).values
+    assert (name.string_value, beams.integer_value) == ('n\u00f6rd: "1" \\', 16)
+    assert list(place.double_array_value) == [0, 1, 2]

@@ -5,6 +5,7 @@ from itertools import count
 
 import numpy as np
 import pytest
+from nodes.harness import parameters_of
 from synthetic import GRID, STEP, street_drive, street_site
 from visualization_msgs.msg import Marker, MarkerArray
 
@@ -31,7 +32,7 @@ def planned(tmp_path, monkeypatch):
     [({}, True), ({"loop": "false"}, False), ({"passes": 2}, False), ({"record": "out"}, False)],
 )
 def test_a_bag_loops_under_rviz_unless_it_is_meant_to_end(planned, given, loops):
-    assert ("loop:=true" in planned(bag="demo", **given)["replay"]) == loops
+    assert parameters_of(planned(bag="demo", **given)["replay"]).loop == loops
 
 
 def test_rviz_is_on_the_nodes_clock(planned):

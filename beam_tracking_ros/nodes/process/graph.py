@@ -1,6 +1,5 @@
 """Which processes make the graph. `beamtrack run` and the launch files both start what this plans."""
 
-import json
 import re
 import shutil
 import sys
@@ -15,7 +14,7 @@ from beam_tracking_ros.bridge.addresses import Endpoints
 from beam_tracking_ros.common.errors import InputError, require
 from beam_tracking_ros.fleet.edge import Edge
 from beam_tracking_ros.nodes.fusion.recording import check_recording
-from beam_tracking_ros.nodes.ros.parameters import Parameters, flattened, parameters_from
+from beam_tracking_ros.nodes.ros.parameters import Parameters, as_ros_arguments, parameters_from
 from beam_tracking_ros.radio.numbering import as_listed
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.sensing.readings import Report
@@ -52,13 +51,9 @@ def plan(
         given = {**given, "loop": True}  # else RViz would close with the bag, perhaps before it has drawn
         settings = parameters_from(given)
     _check_inputs(settings)
-    values = dict(flattened(settings.model_dump(mode="json")))
-    # What was given as one value, such as a list of groups, may have become several parameters.
-    stems = tuple(f"{name}." for name, _ in flattened(given))
-    named = [name for name in values if f"{name}.".startswith(stems)]
     shared = [word for remap in remaps for word in ("-r", remap)]
     shared += ["-r", f"__ns:=/{namespace.strip('/')}"] if namespace.strip("/") else []
-    arguments = [word for name in named for word in ("-p", f"{name}:={_as_yaml(values[name])}")] + shared
+    arguments = as_ros_arguments(given) + shared
     names = ["fusion_node", "tracker_node"] if split else ["pipeline"]
     names += ["marker_node"] * (markers or rviz)
     # A bag has its own radio, so one parameter file serves for driving and for replaying.
@@ -69,10 +64,6 @@ def plan(
         clock = ["-p", "use_sim_time:=true"] * settings.use_sim_time
         processes.append(Process("rviz2", _rviz_command(settings), clock + shared, bool(settings.bag)))
     return processes
-
-
-def _as_yaml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _check_inputs(settings: Parameters) -> None:

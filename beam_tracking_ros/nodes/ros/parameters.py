@@ -1,10 +1,12 @@
 """Every node's parameters. The nodes share one set of names, so that one YAML file serves the whole graph."""
 
+import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
+from pydantic_core import to_jsonable_python
 
 from beam_tracking_ros.common.defaults import BRIDGE_PORT, DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
@@ -22,6 +24,7 @@ NODE_NAMES = ("fusion", "tracker", "markers", "player", "radio", "lidar", "gnss"
 PATHS = ("model", "codebook_file", "bag", "public_key")  # in a parameter file, these may be relative to it
 # Every ROS node has these, so `ros2 param dump` lists them among ours.
 ROS_PARAMETERS = ("start_type_description_service", "qos_overrides.")
+PACKED = "packed_"  # and a number: a ROS parameter that holds others, as a JSON object
 
 
 class SharedParameters(Settings):
@@ -212,9 +215,32 @@ def _read_file(path: Path) -> dict[str, Any]:
     return values
 
 
+def as_ros_arguments(given: Mapping[str, Any]) -> list[str]:
+    """What gives a node in another process the same parameters.
+
+    Each travels as JSON text, since `-p` refuses names such as `arrays.0` and `mounts.front-lidar`, and
+    values such as a list of groups.
+    """
+    plain = to_jsonable_python(dict(given), fallback=lambda array: array.tolist())  # as NumPy's have
+    texts = (json.dumps({name: value}) for name, value in flattened(plain))
+    return [word for at, text in enumerate(texts) for word in ("-p", f"{PACKED}{at}:={json.dumps(text)}")]
+
+
+def _unpacked(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse of `as_ros_arguments`. A parameter that is also given directly keeps that value."""
+    direct = {name: value for name, value in values.items() if not name.startswith(PACKED)}
+    packed: dict[str, Any] = {}
+    for name in values.keys() - direct.keys():
+        try:
+            packed |= flattened(json.loads(values[name]))
+        except (ValueError, TypeError, AttributeError):
+            raise InputError(f"parameters: {name} is not a JSON object: set each by its own name") from None
+    return packed | direct
+
+
 def parameters_from(given: Mapping[str, Any]) -> Parameters:
     """From dotted or nested names, over those in the file that `params` names."""
-    values = dict(flattened(given))
+    values = _unpacked(dict(flattened(given)))
     if file := values.get("params"):
         filed = _read_file(Path(str(file)).expanduser())
         values = filed | values
