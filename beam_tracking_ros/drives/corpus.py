@@ -133,9 +133,10 @@ class Corpus:
         self.powers = np.full((len(self), codebook.size), np.nan, np.float32)
         for drive, start in zip(self.drives, self.starts, strict=True):
             if drive.powers.size:
-                self.powers[start : start + len(drive)] = drive.powers[
-                    :, rank_order(drive.site.codebook or codebook)
-                ]
+                stated = (
+                    codebook if drive.codebook.kind == "indexed" else drive.codebook.turned_like(codebook)
+                )
+                self.powers[start : start + len(drive)] = drive.powers[:, rank_order(stated)]
         self.swept = np.concatenate([drive.swept for drive in self.drives])
         self.bare = np.array([drive.bare_labels for drive in self.drives])[self.drive_of]
         # The strongest of a few probes is nearly always the best beam; a lone probe says nothing.

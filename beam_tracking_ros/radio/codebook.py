@@ -269,6 +269,10 @@ class Codebook(Settings):
         moved = dict.fromkeys(("angles", "elevations", "elements", "element_rows"))
         return self.replaced(kind="arrays", arrays=arrays, **moved, **changes)
 
+    def as_one_array(self) -> "Codebook":
+        """Listed `angles` as one array's, even if they repeat in runs."""
+        return self.replaced(arrays=[Array()]) if len(self.parts) > 1 else self
+
     def in_rank_order(self) -> "Codebook":
         """The same beams, listed and numbered by rank."""
         if self._split:
@@ -295,7 +299,8 @@ class Codebook(Settings):
         """The same beams, with whole turns taken out of their angles: 330 degrees becomes -30.
 
         The order of the beams follows from their angles, and a model keeps the order that it learnt. So where
-        `other`, a model's codebook, has these beams, they take the turns that they have there.
+        `other`, a model's codebook, has these beams, they take the turns that they have there. If it has them
+        in one array, so has the result, unless this codebook states its arrays.
         """
         if self.kind == "arrays":
             models = (
@@ -310,7 +315,8 @@ class Codebook(Settings):
         if other is not None and other.angles is not None and other.beams == self.beams:
             theirs = within_a_turn(angles, min(other.angles) - SAME_ANGLE)
             if np.allclose(np.sort(theirs), np.sort(other.angles), atol=SAME_ANGLE):
-                return self.replaced(angles=theirs.tolist())
+                turned = self.replaced(angles=theirs.tolist())
+                return turned if self.arrays or len(other.parts) > 1 else turned.as_one_array()
         signed = within_a_turn(angles, -np.pi + SAME_ANGLE)
         # A sector that looks backwards would be torn in two at 180 degrees.
         is_torn = np.ptp(angles) <= np.pi < np.ptp(signed)

@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import zipfile
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +83,34 @@ def test_a_model_still_knows_its_site_without_any_measurement(stored, tmp_path, 
         first = {r["stamp"]: int(r["beams"].split()[0]) for r in csv.DictReader(file) if r["horizon"] == "0"}
     loss = np.mean([sweeps[stamp].max() - sweeps[stamp][beam] for stamp, beam in first.items()])
     assert loss <= BLIND_LOSSES[name] + 0.1
+
+
+@pytest.mark.parametrize("stated", ["angles", "size"])
+def test_a_model_whose_angles_repeat_in_runs_still_takes_its_beams_by_angle(stored, tmp_path, stated):
+    """Its twin lists the same beams in the order of their angles, so both must forecast the same."""
+
+    def blind_forecasts(angles, name):
+        codebook = {"kind": "listed", "beams": len(angles), "angles": angles.tolist()}
+        with zipfile.ZipFile(stored / "position.beam") as old, zipfile.ZipFile(tmp_path / name, "w") as new:
+            card = json.dumps(json.loads(old.read("card.json")) | {"codebook": codebook})
+            for member in old.namelist():
+                new.writestr(member, card if member == "card.json" else old.read(member))
+        site = api.Site(codebook=codebook if stated == "angles" else {"beams": len(angles)})
+        slots = api.forecasts(stored / "recorded", tmp_path / name, "none", site=site)
+        return np.array([forecast.probabilities for forecast, _ in islice(slots, 20)])
+
+    runs = np.tile(np.linspace(-0.75, 0.75, 32), 2)
+    by_angle = np.argsort(runs, kind="stable")
+    twin = blind_forecasts(runs[by_angle], "twin.beam")
+    assert twin.max(axis=2).mean() > 0.2
+    np.testing.assert_allclose(blind_forecasts(runs, "runs.beam")[..., by_angle], twin, atol=1e-5)
+
+    site = api.Site(codebook={"angles": runs.tolist()} if stated == "angles" else {"beams": len(runs)})
+    adapted = api.adapt(stored / "recorded", tmp_path / "runs.beam", tmp_path / "adapted.beam", site=site)
+    slots = api.forecasts(stored / "recorded", adapted, "none", site=site)
+    sweeps = sweeps_of(stored / "recorded").values()
+    losses = [sweep.max() - sweep[forecast.beam] for sweep, (forecast, _) in zip(sweeps, slots, strict=True)]
+    assert np.median(losses) < 1
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -68,7 +68,8 @@ def _of_one_codebook(drives: list[Drive], current: Model | None) -> list[Drive]:
     kept = [
         drive
         for drive in drives
-        if drive.powers.shape[1] == wanted.size and wanted.same_beams(drive.site.codebook or wanted)
+        if drive.powers.shape[1] == wanted.size
+        and wanted.same_beams((drive.site.codebook or wanted).turned_like(wanted))
     ]
     if not kept:
         raise InputError(

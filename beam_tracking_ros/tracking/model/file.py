@@ -15,6 +15,7 @@ from beam_tracking_ros.common.limits import MAX_CARD_BYTES, MAX_MODEL_BYTES
 from beam_tracking_ros.common.outputs import whole_output
 from beam_tracking_ros.common.settings import validated
 from beam_tracking_ros.tracking.model.card import FORMAT_VERSION, ModelCard
+from beam_tracking_ros.tracking.model.format_1 import as_meant
 
 CARD = "card.json"
 
@@ -81,7 +82,7 @@ def _card(text: bytes, name: str) -> ModelCard:
         raise InputError(
             f"{name} has the newer format {version}; this release reads {FORMAT_VERSION}: upgrade the package"
         )
-    return validated(ModelCard, values, f"{name} is damaged")
+    return as_meant(validated(ModelCard, values, f"{name} is damaged"))
 
 
 def _array(content: bytes) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 
 from beam_tracking_ros.tracking.inputs.features import Arrays, Features
 from beam_tracking_ros.tracking.losses import best_of
+from beam_tracking_ros.tracking.model.card import ModelCard
 from beam_tracking_ros.tracking.model.onnx import Graph
 from beam_tracking_ros.tracking.model.predictor import Feedback, NetworkPredictor, Predictor
 from beam_tracking_ros.tracking.site.radio_map import soft_labels
@@ -25,6 +26,13 @@ INDEPENDENT_BEAMS = 12  # neighbouring beams overlap, so a sweep holds no more e
 CANDIDATES = 16  # likeliest beams that compete for the core's probes
 PRICE_SHARE = 0.5  # the core once had other reasons to probe besides, and must not lose more without them
 ADAPTED_PROBES = 3  # the fewest at a site where the core never trained
+
+
+def as_meant(card: ModelCard) -> ModelCard:
+    """Format 1 knew one array only, so its networks take beams by angle even if the angles repeat in runs."""
+    if card.format != 1 or card.codebook is None:
+        return card
+    return card.model_copy(update={"codebook": card.codebook.as_one_array()})
 
 
 def has_recurrent_core(graphs: dict[str, Graph]) -> bool:
