@@ -33,8 +33,12 @@ def encoded_supports(
     background: Background,
     graphs: Mapping[str, Network],
     sines: np.ndarray | None,
+    count: int | None = None,
 ) -> Supports:
-    """`sines` are the directions of the model's beams, if its encoder sees a direction."""
+    """`sines` are the directions of the model's beams, if its encoder sees a direction.
+
+    The site's loss table is fitted to its sweeps among the first `count` frames; by default among all.
+    """
     encoded = {}
     if sines is not None:
         encoded["sightings"] = sightings_of(corpus, frames, background, graphs["encoder"], sines)
@@ -42,9 +46,8 @@ def encoded_supports(
         windows = (background.removed(corpus.views(each)) for each in corpus.windows(frames, WINDOW))
         features = [window_features(graphs["window"], stacked_maps(each)["maps"][None]) for each in windows]
         encoded["features"] = np.concatenate(features) if features else np.zeros((0, 0))
-    table = fit_loss_table(
-        corpus.powers[corpus.swept & (corpus.site_of == site)], corpus.table, corpus.ranked
-    )
+    swept = np.flatnonzero((corpus.swept & (corpus.site_of == site))[:count])
+    table = fit_loss_table(corpus.powers[swept], corpus.table, corpus.ranked)
     return Supports(corpus.places[frames], corpus.losses[frames], table, background, encoded)
 
 

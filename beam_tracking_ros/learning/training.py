@@ -92,7 +92,7 @@ def train_model(
             # Validation must not find its own frames among the supports; the finished model should hold them.
             bare = ModelFile(card, graphs, arrays)
             supports = _support_frames(corpus, settings, bare, corpus.fitted_count)
-            draft = _with_supports(bare, corpus, supports)
+            draft = _with_supports(bare, corpus, supports, corpus.fitted_count)
             finished = _with_supports(bare, corpus, _support_frames(corpus, settings, bare, len(corpus)))
         if not steps_by_frames:
             finished = _with_filter(
@@ -236,14 +236,17 @@ def _support_frames(
     return frames
 
 
-def _with_supports(bare: ModelFile, corpus: Corpus, supports: list[np.ndarray]) -> ModelFile:
+def _with_supports(
+    bare: ModelFile, corpus: Corpus, supports: list[np.ndarray], count: int | None = None
+) -> ModelFile:
+    """With `count`, the sites' loss tables know only so many of the first frames."""
     graphs = {part: Graph(graph, _NAME) for part, graph in bare.graphs.items()}
     arrays, sines = (
         bare.arrays | {"loss_table": corpus.table.astype(np.float16)},
         bare.arrays.get("pointing"),
     )
     for site, (frames, background) in enumerate(zip(supports, corpus.backgrounds, strict=True)):
-        arrays |= encoded_supports(corpus, site, frames, background, graphs, sines).arrays(site)
+        arrays |= encoded_supports(corpus, site, frames, background, graphs, sines, count).arrays(site)
     return replace(bare, arrays=arrays)
 
 

@@ -10,12 +10,13 @@ from synthetic import BASE_STATION, street_drive, street_site, write_street_bag
 
 from beam_tracking_ros import api
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.learning import export, loop
+from beam_tracking_ros.learning import export, loop, training
 from beam_tracking_ros.networks.papers.tracking import HistoryCore, resnet_selection, salehi
 from beam_tracking_ros.networks.tracker.encoder import FrameEncoder
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.writer import BagWriter
 from beam_tracking_ros.sensing.readings import Cloud, Fix, Report
+from beam_tracking_ros.tracking.model.card import Calibration
 from beam_tracking_ros.tracking.model.onnx import Graph
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -253,3 +254,16 @@ def test_an_encoder_that_is_sure_of_the_direct_path_still_exports(gate):
     sines = place[:, 1] / np.linalg.norm(place[:, :3], axis=1)
     chosen = graph({"place": place})["evidence"].argmax(axis=1) / 8 - 1
     assert np.abs((chosen - sines + 1) % 2 - 1).max() < 0.08
+
+
+def test_the_model_that_is_calibrated_has_no_loss_table_from_the_validation_drives(tmp_path, monkeypatch):
+    def deeper_in_validation(number, frame, reading):
+        deeper = isinstance(reading, Report) and number == 2
+        return replace(reading, powers=3 * reading.powers) if deeper else reading
+
+    drafts = []
+    monkeypatch.setattr(training, "calibrate", lambda model, _: drafts.append(model) or Calibration())
+    bag = write_street_bag(tmp_path / "bag", 3, change=deeper_in_validation, frames=12, lidar=True)
+    finished = api.train(bag, tmp_path / "m.beam", preset="salehi", steps=1, val_drives="2")
+    draft, finished = (m.file.arrays["sites/0/loss_table"] for m in (*drafts, api.load_model(finished)))
+    assert draft.max() < 18.5 < finished.max()  # the street's floor is 18 dB below its peak
