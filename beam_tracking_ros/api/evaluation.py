@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from beam_tracking_ros.api.options import (
 from beam_tracking_ros.common.defaults import DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.outputs import PLOT, REPORT, SIGNATURE, check_writable, whole_output
+from beam_tracking_ros.common.progress import progress_bar
 from beam_tracking_ros.drives.drives import Drive, read_drives
 from beam_tracking_ros.drives.splits import Selection, episode_of, in_parts, unlearnt
 from beam_tracking_ros.evaluation.comparison import Comparison, ProbeCurves
@@ -137,25 +138,13 @@ def evaluate(
     for path in paths:
         everything += read_drives(path, views, site, first.card.site, topics, selection.may_need)
     scored, others, left_out = _choose(everything, selection, learnt)
-    # An untrained model's horizons are slots, whatever the step of a trained one beside it.
-    steps = {system.name: system.step(scored) for system in systems}
-    step, *other_steps = [each.card.step for each in models if each.trained] or steps.values()
-    if any(abs(other / step - 1) > 0.2 for other in other_steps):
-        raise InputError("these models have different steps, so their horizons differ: evaluate them apart")
+    # Each model keeps its own step. The baselines take the first trained model's.
+    step = next((each.card.step for each in models if each.trained), systems[0].step(scored))
     comparison = Comparison(first, step, scored, others, airtime=airtime or Airtime())
     comparison.own_drives = {each.name: read_for(each, scored, site, topics) for each in apart}
-    comparisons, by_radio = {}, {}
-    runs: dict[str, dict[str, list[Run]]] = {}
-    for name, conditions in conditions_for(scored, radios, impairments).items():
-        comparison = comparisons[name] = comparison.through(conditions)
-        # Without feedback the radio makes no difference to a model.
-        same = next(iter(runs.values()), None) if policy.mode == "none" else None
-        runs[name] = same or {system.name: comparison.run(system, policy) for system in systems}
-        scores = {
-            each: comparison.score.at_step(steps[each])(own, policy) for each, own in runs[name].items()
-        }
-        baselines = comparison.baselines(policy, scores[systems[0].name]["link"]["probes_per_frame"])
-        by_radio[name] = {"settings": conditions.radio.model_dump(), "models": scores, "baselines": baselines}
+    conditions = conditions_for(scored, radios, impairments)
+    comparisons = {name: comparison.through(each) for name, each in conditions.items()}
+    by_radio, runs = _score(comparisons, systems, policy)
     leading = next(iter(by_radio))
     results = {
         "bags": [str(path) for path in paths],
@@ -173,6 +162,38 @@ def evaluate(
         "radios": by_radio,
     }
     return Evaluation(results, comparisons, systems, runs, inputs + files_read(models=models))
+
+
+def _score(
+    comparisons: dict[str, Comparison], systems: Sequence[System], policy: Policy
+) -> tuple[dict[str, Any], dict[str, dict[str, list[Run]]]]:
+    """By radio: everyone's scores, and the systems' runs."""
+    by_radio = {}
+    runs: dict[str, dict[str, list[Run]]] = {}
+    drives = next(iter(comparisons.values())).drives
+    slots, blind = sum(map(len, drives)), policy.mode == "none"
+    # Without feedback the radio makes no difference to a model. The baselines count as one more.
+    passes = len(systems) * (1 if blind else len(comparisons)) + len(comparisons)
+    with progress_bar() as bar:
+        advance = partial(bar.advance, bar.add_task("Evaluating", total=passes * slots))
+        for name, comparison in comparisons.items():
+            same = next(iter(runs.values()), None) if blind else None
+            runs[name] = same or {
+                each.name: comparison.run(each, policy, advance=advance) for each in systems
+            }
+            scores = {
+                each.name: comparison.score.at_step(each.step(drives))(runs[name][each.name], policy)
+                for each in systems
+            }
+            by_radio[name] = {
+                "settings": comparison.conditions.radio.model_dump(),
+                "models": scores,
+                "baselines": comparison.baselines(
+                    policy, scores[systems[0].name]["link"]["probes_per_frame"]
+                ),
+            }
+            advance(slots)
+    return by_radio, runs
 
 
 def _systems(model: Candidate | Sequence[Candidate]) -> list[ModelSystem | CustomModel]:

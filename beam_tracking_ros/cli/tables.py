@@ -5,7 +5,15 @@ from typing import Any
 from rich import box, table
 from rich.console import Console
 
-from beam_tracking_ros.evaluation.summary import TextTable, headline, notes, tables, verdicts
+from beam_tracking_ros.evaluation.summary import (
+    TextTable,
+    certainty,
+    headline,
+    notes,
+    overview,
+    radio_tables,
+    verdicts,
+)
 
 
 def _console() -> Console:
@@ -26,6 +34,6 @@ def print_table(content: TextTable) -> None:
 
 def print_results(results: dict[str, Any]) -> None:
     print(headline(results))
-    for content in tables(results):
+    for content in (*radio_tables(results), overview(results)):
         print_table(content)
-    print("", *notes(results), "", *verdicts(results), sep="\n")
+    print("", *notes(results), "", *verdicts(results), certainty(results), sep="\n")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beam_tracking_ros.common.progress import progress_bar
 from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.drives.splits import episode_of
 from beam_tracking_ros.evaluation.alpha_beta import AlphaBeta
@@ -24,6 +25,7 @@ from beam_tracking_ros.tracking.policy import Policy
 
 REPEAT_LAST, NEAREST_POSITION, SWEEP_EVERY_SLOT = "repeat-last-beam", "nearest-position", "sweep-every-slot"
 PERIODIC_SWEEP, NEIGHBOURS, ALPHA_BETA = "periodic-sweep", "neighbours", "alpha-beta"
+ADAPTIVE = ", adaptive"  # ends the name of a model's curve under that feedback
 CURVE_PROBES = (1, 2, 3, 5, 8)
 CURVE_TOLERANCES = (4, 1, 0.25)  # times the default
 CURVE_SLOTS = 1000  # for each point of a curve, since a point is a whole closed-loop run
@@ -66,9 +68,18 @@ class Comparison:
         other.conditions = conditions
         return other
 
-    def run(self, system: System, policy: Policy, drives: Sequence[Drive] | None = None) -> list[Run]:
+    def run(
+        self,
+        system: System,
+        policy: Policy,
+        drives: Sequence[Drive] | None = None,
+        advance: Callable[[int], None] = lambda _: None,
+    ) -> list[Run]:
+        """`advance` is told how many more slots have been played."""
         drives = self.own_drives.get(system.name, self.drives) if drives is None else drives
-        return replay(system, drives, policy, self.conditions)
+        runs = replay(system, drives, policy, self.conditions)
+        advance(sum(map(len, drives)))
+        return runs
 
     def baselines(self, policy: Policy, probes: float | None = None) -> dict[str, Scores]:
         """Those that suit the feedback. Under probing they get at least `probes` a slot, like the model."""
@@ -113,16 +124,18 @@ class Comparison:
     def loss_against_probes(self, systems: Sequence[System]) -> dict[str, list[tuple[float, float]]]:
         """(probes a slot, loss in dB) points of each system and each closed-loop baseline."""
         curves: dict[str, list[Scores]] = {}
-        for count in CURVE_PROBES:
-            for system in systems:
-                policy = _probing(count)
-                curves.setdefault(system.name, []).append(self.score(self.run(system, policy), policy))
-            for name, scores in self.probing_baselines(count).items():
-                curves.setdefault(name, []).append(scores)
         adaptive = [Policy(tolerated_loss=Policy().tolerated_loss * scale) for scale in CURVE_TOLERANCES]
-        for system in systems:
-            scored = [self.score(self.run(system, each), each) for each in adaptive]
-            curves[f"{system.name}, adaptive"] = scored
+        with progress_bar() as bar:
+            for policy in bar.track(
+                [*map(_probing, CURVE_PROBES), *adaptive], description="Loss against probes"
+            ):
+                count = policy.probe_count
+                scores = {
+                    system.name + ("" if count else ADAPTIVE): self.score(self.run(system, policy), policy)
+                    for system in systems
+                }
+                for name, own in (scores | (self.probing_baselines(count) if count else {})).items():
+                    curves.setdefault(name, []).append(own)
         points = {
             name: [(each["link"]["probes_per_frame"], each["horizons"][0]["loss_db"]) for each in curve]
             for name, curve in curves.items()

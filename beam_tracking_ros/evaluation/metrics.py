@@ -3,6 +3,7 @@
 import copy
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,19 @@ def interval(values: np.ndarray, episodes: np.ndarray) -> list[float] | None:
     draws = (random.integers(len(counts), size=(resamples // 10, len(counts))) for _ in range(10))
     means = np.concatenate([sums[draw].sum(axis=1) / counts[draw].sum(axis=1) for draw in draws])
     return np.percentile(means, [2.5, 97.5]).tolist()
+
+
+def chance_of(gains: np.ndarray) -> float:
+    """How often two equally good rules would differ by as much, from each episode's gain of one of them.
+
+    Then each gain would as likely have had the other sign, so the signs are drawn anew: a paired permutation
+    test. It assumes no distribution, and n episodes cannot give less than 2 / 2^n.
+    """
+    if 2 ** len(gains) <= RESAMPLES:
+        signs = np.array(list(product((-1, 1), repeat=len(gains))))
+    else:
+        signs = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), (RESAMPLES, len(gains)))
+    return float(np.mean(np.abs(signs @ gains) >= abs(gains.sum()) * (1 - 1e-9)))
 
 
 class Scorer:
@@ -158,9 +172,11 @@ class Scorer:
         right = (joined["beams"][:, 0, 0] == self._best)[labelled]
         bins = np.minimum(joined["confidence"][labelled] * 10, 9).astype(int)
         gaps = np.abs(np.bincount(bins, right - joined["confidence"][labelled].astype(float)))
+        hits = np.where(counted & (self._best >= 0), served == self._best, np.nan)
         return {
             "loss_db": mean(losses),
-            "served_top_1": mean((served == self._best)[counted & (self._best >= 0)] * 1.0),
+            "served_top_1": mean(hits),
+            "by_episode": {"loss_db": self._shares(losses), "served_top_1": self._shares(hits)},
             "within_1_db": mean((losses[known] <= GOOD_LOSS) * 1.0),
             "outage": mean((losses[known] > OUTAGE_LOSS) * 1.0),
             "probes_per_frame": mean(probes[~self._first] * 1.0),
@@ -173,6 +189,12 @@ class Scorer:
             "mismatch_share": mean(joined["mismatch"] * 1.0),
             "blocked_share": mean(joined["blocked"] * 1.0),
         }
+
+    def _shares(self, values: np.ndarray) -> list[float]:
+        """What each episode adds to the mean of the known `values`."""
+        return (
+            np.bincount(self._episodes, np.nan_to_num(values)) / max(np.isfinite(values).sum(), 1)
+        ).tolist()
 
     def _recovery(self, losses: np.ndarray) -> float | None:
         """Mean time from the start of an outage until the link is within 1 dB again, or the drive ends."""

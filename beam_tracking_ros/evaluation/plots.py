@@ -1,5 +1,6 @@
 """The figures of a report. They are plain matplotlib Figures, tied to no window."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,10 +25,12 @@ BASELINE_STYLES = {
     comparison.SWEEP_EVERY_SLOT: ("#000000", "*"),
 }
 MOST_MAP_POINTS = 20_000
+MOST_TICKS = 16
+LONGEST_LABEL = 40  # characters
 
 
 def new_axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(6, 4), layout="constrained")
+    figure = Figure(figsize=(6, 4.5), layout="constrained")
     axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
     axes.grid(alpha=0.25)
     return figure, axes
@@ -40,12 +43,23 @@ def draw_curves(axes: Axes, curves: Mapping[str, Sequence[tuple[float, Any]]]) -
         if known := [point for point in points if point[1] is not None]:
             colour, marker = BASELINE_STYLES.get(name, (None, "o"))
             style = "--" if colour else "-"
+            if (model := name.removesuffix(comparison.ADAPTIVE)) in names:
+                colour, marker, style = lines[names.index(model)].get_color(), "D", ":"
             lines += axes.plot(
                 *zip(*known, strict=True), linestyle=style, color=colour, marker=marker, markersize=4
             )
-            names.append(name.replace("$", r"\$"))  # a file's name is not mathematics
+            names.append(name)
     if lines:
-        axes.legend(lines, names, fontsize=8)
+        # A file's name is not mathematics, and its end tells it from the next.
+        labels = [("…" * (len(n) > LONGEST_LABEL) + n[-LONGEST_LABEL:]).replace("$", r"\$") for n in names]
+        _legend_below(axes, lines, labels, columns=3 if max(map(len, labels)) < 22 else 2)
+
+
+def _legend_below(axes: Axes, *entries: Any, columns: int = 1) -> None:
+    """There it covers nothing."""
+    axes.legend(
+        *entries, loc="upper center", bbox_to_anchor=(0.5, -0.17), ncol=columns, fontsize=8, frameon=False
+    )
 
 
 def top_k_curves(everyone: Mapping[str, Scores]) -> dict[str, list[tuple[float, Any]]]:
@@ -62,12 +76,12 @@ def top_k(everyone: Mapping[str, Scores]) -> Figure:
 
 
 def loss_by_horizon(everyone: Mapping[str, Scores]) -> Figure:
-    figure, axes = new_axes("horizon, steps", "loss, dB")
+    figure, axes = new_axes("s ahead", "loss, dB")
     curves = {
-        name: [(h["horizon"], h["loss_db"]) for h in scores["horizons"]] for name, scores in everyone.items()
+        name: [(h["horizon"] * scores["step"], h["loss_db"]) for h in scores["horizons"]]
+        for name, scores in everyone.items()
     }
     draw_curves(axes, curves)
-    axes.locator_params(axis="x", integer=True)
     return figure
 
 
@@ -82,6 +96,12 @@ def loss_against_probes(measured: comparison.ProbeCurves) -> Figure:
     return figure
 
 
+def number_rows(axes: Axes, ids: np.ndarray) -> None:
+    """Where row i shows the beam `ids[i]`, label the rows with those numbers, as every other output does."""
+    rows = np.arange(0, len(ids), math.ceil(len(ids) / MOST_TICKS))
+    axes.set_yticks(rows, ids[rows].tolist())
+
+
 def beam_against_time(run: Run, codebook: Codebook) -> Figure:
     figure, axes = new_axes(f"s into drive {run.drive.number}", "beam, in order of angle")
     order = rank_order(codebook)
@@ -90,10 +110,12 @@ def beam_against_time(run: Run, codebook: Codebook) -> Figure:
     powers = -true_losses(run.drive)[:, order].T
     mesh = axes.pcolormesh(seconds, np.arange(len(order)), powers, shading="nearest", vmax=0, rasterized=True)
     mesh.set_clim(max(mesh.get_clim()[0], -25), 0)
-    figure.colorbar(mesh, label="true power, dB below the best")
+    kind = "measured" if run.drive.true_powers is None else "noiseless"
+    figure.colorbar(mesh, label=f"{kind} power, dB against the best beam")
+    number_rows(axes, codebook.beam_ids[order])
     axes.plot(seconds, place[run.served], ".", color="red", markersize=4, label="served")
     axes.grid(False)
-    axes.legend(fontsize=8)
+    _legend_below(axes)
     return figure
 
 
@@ -123,5 +145,5 @@ def failure_map(runs: Sequence[Run]) -> Figure | None:
     figure.colorbar(dots, label="loss, dB", extend="max")
     axes.plot(0, 0, "k*", markersize=12, label="base station")
     axes.set_aspect("equal", adjustable="datalim")
-    axes.legend(fontsize=8)
+    _legend_below(axes)
     return figure

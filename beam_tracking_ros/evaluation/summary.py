@@ -4,12 +4,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from beam_tracking_ros.evaluation.comparison import SWEEP_EVERY_SLOT
-from beam_tracking_ros.evaluation.metrics import Scores
+from beam_tracking_ros.evaluation.metrics import Scores, chance_of
 from beam_tracking_ros.tracking.model.card import HORIZONS
 
 MISMATCH_SHARE = 0.1  # of the slots, above which the user is told
 LIKE_COST = 2  # times a model's probes, up to which a rival counts as one of like cost
+FEWEST_EPISODES = 6  # five episodes all fall on one side by chance in 1 case of 16
+LOSS, TOP_1 = "loss_db", "served_top_1"
 
 
 class TextTable(NamedTuple):
@@ -26,6 +30,10 @@ def percent(value: float | None) -> str:
     return number(None if value is None else 100 * value, 1)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 LINK_COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "probes a slot": ("probes_per_frame", partial(number, digits=2)),
     "within 1 dB %": ("within_1_db", percent),
@@ -39,7 +47,7 @@ LINK_COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
 
 def headline(results: dict[str, Any]) -> str:
     data = "simulated" if results["simulated"] else "recorded"
-    text = f"{results['drives']} {data} drives in {results['episodes']} episodes, "
+    text = f"{counted(results['drives'], f'{data} drive')} in {counted(results['episodes'], 'episode')}, "
     text += f"{next(iter(results['models'].values()))['horizons'][0]['frames']} slots scored, "
     text += f"feedback {results['feedback']}, {results['step']:.3g} s a step"
     if results["drives_left_out"]:
@@ -64,34 +72,37 @@ def everyone_on(radio: dict[str, Any]) -> dict[str, Scores]:
     return radio["models"] | radio["baselines"]
 
 
-def tables(results: dict[str, Any]) -> list[TextTable]:
-    """Each radio's figures, and then all the radios side by side."""
-    details = [
-        each for name, own in results["radios"].items() for each in _radio_tables(name, everyone_on(own))
-    ]
+def overview(results: dict[str, Any]) -> TextTable:
+    """All the radios side by side."""
+    measure = _measure(results)
+    show, unit = (number, "loss dB") if measure == LOSS else (percent, "top-1 %")
     rows: dict[str, list[str]] = {}
     for own in results["radios"].values():
         for name, scores in everyone_on(own).items():
             link = scores["link"]
             rows.setdefault(name, [name]).append(
-                f"{number(link['loss_db'])} / {number(link['probes_per_frame'], 2)}"
+                f"{show(link[measure])} / {number(link['probes_per_frame'], 2)}"
             )
-    title = "The beam in use, by radio: loss dB / probes a slot"
-    return [*details, TextTable(title, ["", *results["radios"]], list(rows.values()))]
+    title = f"The beam in use, by radio: {unit} / probes a slot"
+    return TextTable(title, ["", *results["radios"]], list(rows.values()))
 
 
-def _radio_tables(radio: str, everyone: dict[str, Scores]) -> list[TextTable]:
+def radio_tables(results: dict[str, Any]) -> list[TextTable]:
+    return [each for name, own in results["radios"].items() for each in _tables_of(name, everyone_on(own))]
+
+
+def _tables_of(radio: str, everyone: dict[str, Scores]) -> list[TextTable]:
     later, links = [], []
     for name, scores in everyone.items():
         cells = (f"{number(h['loss_db'])} / {percent(h['top_k'][0])}" for h in scores["horizons"][1:])
-        later.append([name, *cells])
+        later.append([name, f"{scores['step']:.3g}", *cells])
         links.append([name, *(show(scores["link"][key]) for key, show in LINK_COLUMNS.values())])
     now = "horizon 0 (under probing, loss is the served beam's and top-K the forecast's)"
     return [
         accuracy_table(f"The {radio} radio, {now}", everyone),
         TextTable(
             f"The {radio} radio, later horizons: loss dB / top-1 %",
-            ["", *map(str, range(1, HORIZONS))],
+            ["", "s a step", *map(str, range(1, HORIZONS))],
             later,
         ),
         TextTable(f"The {radio} radio, the link", ["", *LINK_COLUMNS], links),
@@ -105,18 +116,22 @@ def notes(results: dict[str, Any]) -> list[str]:
         if results["true_powers"]
         else "Loss is against the recorded sweeps: their own noise counts as truth, and added noise does not."
     ]
+    if 1 < results["episodes"] < FEWEST_EPISODES:
+        lines.append("With so few episodes, the 95% intervals are too narrow.")
     for radio, own in results["radios"].items():
         lines.append(f"The {radio} radio: {_described(own['settings'])}.")
         for name, scores in own["models"].items():
             if unused := scores["link"]["unused_reports"]:
                 reasons = ", ".join(f"{reason}: {count}" for reason, count in unused.items())
-                lines.append(f"On it {name} left {sum(unused.values())} reports unused ({reasons}).")
+                lines.append(f"On it model {name} left {sum(unused.values())} reports unused ({reasons}).")
     for name, scores in results["models"].items():
         if abs(scores["step"] / results["step"] - 1) > 0.01:
-            lines.append(f"The horizons of {name} are {scores['step']:.3g} s apart.")
+            lines.append(
+                f"Model {name} steps by {scores['step']:.3g} s, so its later horizons are other times."
+            )
         if (share := scores["link"]["mismatch_share"]) > MISMATCH_SHARE:
             lines.append(
-                f"{name} reports a site mismatch in {share:.0%} of slots: adapt it, or train on this site"
+                f"Model {name} reports a site mismatch in {share:.0%} of slots: adapt it, or train here."
             )
     return lines
 
@@ -128,58 +143,82 @@ def _described(radio: dict[str, Any]) -> str:
     return f"{noise}{steps}; the report of slot t is in hand {in_hand}"
 
 
-def verdicts(results: dict[str, Any]) -> list[str]:
-    """A sentence for each model and radio, against the strongest baseline there."""
+class Verdict(NamedTuple):
+    claim: str  # about the best of the models on one radio
+    comparisons: list[str]  # with each other model, and with the strongest baselines
+
+    def __str__(self) -> str:
+        return "\n  ".join([self.claim, *self.comparisons])
+
+
+def verdicts(results: dict[str, Any]) -> list[Verdict]:
+    """One for each radio, on the beam in use."""
     return [
-        _verdict(name, radio, own) for name in results["models"] for radio, own in results["radios"].items()
+        _verdict(radio, own, _measure(results), results["episodes"])
+        for radio, own in results["radios"].items()
     ]
 
 
-def _verdict(name: str, radio: str, on_radio: dict[str, Any]) -> str:
-    """At horizon 0: by loss, else by top-1. After a rival that probes far more comes one of like cost."""
-    scores = on_radio["models"][name]
-    own = scores["horizons"][0]
-    by_loss = own["loss_db"] is not None
-    if own["top_k"][0] is None:
-        return f"{name}, {radio} radio: no slot could be scored. Drives of one slot need --feedback none."
+def certainty(results: dict[str, Any]) -> str:
+    """How far the verdicts can be trusted."""
+    episodes = counted(results["episodes"], "episode")
+    if results["episodes"] < FEWEST_EPISODES:
+        return (
+            f"This rests on {episodes}, so other drives may rank them otherwise. "
+            f"It takes {FEWEST_EPISODES} or more to tell a difference from chance."
+        )
+    return f"'Clearly' means that, over these {episodes}, chance gives such a difference under 1 time in 20."
 
-    def probes(each: Scores) -> float:
-        return each["link"]["probes_per_frame"] or 0.0
 
-    def figure(each: Scores) -> str:
-        now = each["horizons"][0]
-        shown = f"{now['loss_db']:.3f} dB" if by_loss else f"{percent(now['top_k'][0])}%"
-        return f"{shown} at {probes(each):.3g} probes a slot"
+def _measure(results: dict[str, Any]) -> str:
+    """The key of the figure that ranks the links. Bare labels give no loss."""
+    return LOSS if any(each["link"][LOSS] is not None for each in results["models"].values()) else TOP_1
 
-    rivals = {
-        n: each for n, each in on_radio["baselines"].items() if each["horizons"][0]["top_k"][0] is not None
-    }
-    if not on_radio["settings"]["delay"]:  # an instant sweep is the yardstick itself, and forecasts nothing
-        rivals.pop(SWEEP_EVERY_SLOT, None)
-    now = {rival: each["horizons"][0] for rival, each in rivals.items()}
-    ranked = sorted(rivals, key=lambda rival: now[rival]["loss_db"] if by_loss else -now[rival]["top_k"][0])
-    thrifty = [rival for rival in ranked if probes(rivals[rival]) <= LIKE_COST * max(probes(scores), 2)]
-    roles = dict.fromkeys(thrifty[:1], "of like cost") | dict.fromkeys(ranked[:1], "rival")
-    clauses = [
-        f"{_standing(own, now[rival], by_loss)} {rival}, "
-        f"the strongest {roles[rival]} ({figure(rivals[rival])})"
-        for rival in ranked
-        if rival in roles
+
+def _verdict(radio: str, on_radio: dict[str, Any], measure: str, episodes: int) -> Verdict:
+    """After a baseline that probes far more than the model comes one of like cost."""
+    sign = 1 if measure == LOSS else -1  # of a figure that is worse
+
+    def ranked(group: dict[str, Scores]) -> list[tuple[str, Scores]]:
+        links = ((name, each["link"]) for name, each in group.items() if each["link"][measure] is not None)
+        return sorted(links, key=lambda each: sign * each[1][measure])
+
+    def probes(link: Scores) -> float:
+        return link["probes_per_frame"] or 0.0
+
+    def shown(link: Scores) -> str:
+        return f"{link[LOSS]:.3f} dB" if measure == LOSS else f"{percent(link[TOP_1])}% of slots"
+
+    def figure(link: Scores) -> str:
+        return f"{shown(link)} at {probes(link):.3g} probes a slot"
+
+    if not (models := ranked(on_radio["models"])):
+        return Verdict(
+            f"On the {radio} radio no slot could be scored: drives of one slot need --feedback none.", []
+        )
+    (name, own), *others = models
+    instant = not on_radio["settings"]["delay"]  # then a sweep is the yardstick itself, and forecasts nothing
+    baselines = [
+        each for each in ranked(on_radio["baselines"]) if not (instant and each[0] == SWEEP_EVERY_SLOT)
     ]
-    claim = f"{name} {'loses' if by_loss else 'has a top-1 of'} {figure(scores)} on the {radio} radio"
-    return claim + (f": {'; '.join(clauses)}." if clauses else ".")
+    thrifty = [each for each in baselines if probes(each[1]) <= LIKE_COST * max(probes(own), 2)]
+    rivals = [(f"model {other}", link) for other, link in others]
+    rivals += [(f"{other}, the strongest baseline", link) for other, link in baselines[:1]]
+    if thrifty and thrifty[0] is not baselines[0]:
+        rivals.append((f"{thrifty[0][0]}, the strongest baseline of like cost", thrifty[0][1]))
 
+    def comparison(rival: str, link: Scores) -> str:
+        gains = sign * np.subtract(link["by_episode"][measure], own["by_episode"][measure])
+        side, against = "better" if gains.sum() > 0 else "worse", f"{rival} ({figure(link)})"
+        if shown(link) == shown(own):
+            return f"level with {against}"
+        if episodes < FEWEST_EPISODES:
+            return f"{side} here than {against}"
+        if chance_of(gains) < 0.05:
+            return f"clearly {side} than {against}"
+        return f"{side} than {against}, but that may be chance"
 
-def _standing(own: Scores, other: Scores, by_loss: bool) -> str:
-    """'Clearly' means that the 95% intervals do not overlap."""
-    if by_loss:
-        gain, key = other["loss_db"] - own["loss_db"], "loss_db_interval"
-    else:
-        gain, key = own["top_k"][0] - other["top_k"][0], "top_1_interval"
-    apart = own[key] and other[key] and (own[key][1] < other[key][0] or other[key][1] < own[key][0])
-    if gain == 0:
-        return "equal to"
-    side = "better than" if gain > 0 else "worse than"
-    if not (own[key] and other[key]):  # one episode gives no interval
-        return side
-    return f"{'clearly' if apart else 'within the uncertainty, but'} {side}"
+    does = "loses" if measure == LOSS else "serves the best beam in"
+    return Verdict(
+        f"On the {radio} radio, model {name} {does} {figure(own)}", [comparison(*each) for each in rivals]
+    )

@@ -163,9 +163,9 @@ def test_the_command_writes_json_a_plot_and_a_page_in_which_names_stay_text(
     assert "<b>" not in page and "&lt;b&gt;" in page
     rivals = results["radios"]["typical"]["baselines"]
     strongest = min(rivals, key=lambda name: rivals[name]["horizons"][0]["loss_db"])
-    assert re.search(
-        f"on the typical radio: [a-z ,]+ {strongest}, the strongest rival", page.split("<img")[0]
-    )
+    opening = page.split("<table")[0].split("On the typical radio")[1]
+    assert f"{strongest}, the strongest baseline (" in opening and "This rests on 1 episode" in opening
+    assert page.rindex("<table") < page.index("<img")
     assert {source[:5] for source in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
     assert (tmp_path / "r.png").read_bytes().startswith(b"\x89PNG")
 
