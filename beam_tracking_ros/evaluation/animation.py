@@ -17,6 +17,7 @@ from PIL import Image
 
 from beam_tracking_ros.common.outputs import SIGNATURE
 from beam_tracking_ros.drives.drives import Drive
+from beam_tracking_ros.evaluation.plots import number_rows
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.array_poses import array_poses, beam_direction
 from beam_tracking_ros.sensing.frame import Frame
@@ -24,12 +25,15 @@ from beam_tracking_ros.sensing.maps.coordinates import RECEIVER_SIZE
 from beam_tracking_ros.sensing.maps.voxels import GROUND_CLEARANCE
 from beam_tracking_ros.sensing.navigation.poses import placed_points
 from beam_tracking_ros.sensing.readings import SECOND, Cloud
+from beam_tracking_ros.tracking.filter.order import rank_order
 from beam_tracking_ros.tracking.losses import losses_of
 
 MOST_PICTURES, MOST_POINTS = 150, 12_000
 SHORTEST_PICTURE, LONGEST_PICTURE = 60, 200  # ms
 SHOWN_LOSS = 20.0  # dB under the best beam at which the power map turns black
 BACKGROUND, INK, CLOUD = "#14161c", "#e8e8e8", "#7c8596"
+MIRROR_REACH, MIRROR_DEPTH = 2.0, 0.4  # m along and across a flat surface, within which its returns lie
+MIRROR_SHARE, MIRROR_RETURNS = 0.8, 3  # of the returns within that reach, on the surface; and the fewest
 VEHICLE, PROBED, SERVED, BEST = "#3d9bff", "#ffc233", "#35e06a", "#ff5ad9"
 
 
@@ -38,6 +42,26 @@ class Shown(NamedTuple):
 
     served: int
     probes: np.ndarray  # beam indices
+
+
+def bounce(origin: complex, direction: complex, far_end: complex, cloud: np.ndarray) -> complex | None:
+    """Where a ray that misses `far_end` meets a surface that mirrors it there.
+
+    A surface does so if its normal halves the angle between the two legs. Points are east + i north, in m,
+    and `direction` is a unit vector.
+    """
+    if abs(((far_end - origin) / direction).imag) < RECEIVER_SIZE[0] / 2:
+        return None
+    along = (cloud - origin) / direction
+    met = along.real[(np.abs(along.imag) < MIRROR_DEPTH) & (along.real > MIRROR_REACH)]
+    for hit in origin + direction * np.unique(met.round(1)):
+        normal = np.exp(1j * np.angle(np.exp(1j * np.angle(far_end - hit)) - direction))
+        near = cloud[np.abs(cloud - hit) < MIRROR_REACH]
+        flat = np.abs(((near - hit) / normal).real) < MIRROR_DEPTH
+        is_wide = flat.sum() >= MIRROR_RETURNS and np.ptp(((near[flat] - hit) / normal).imag) > MIRROR_REACH
+        if is_wide and flat.mean() >= MIRROR_SHARE:
+            return complex(hit)
+    return None
 
 
 @dataclass
@@ -88,8 +112,8 @@ class Animation:
 
     def _lay_out(self, clouds: list[np.ndarray]) -> None:
         self._figure = figure = Figure((9.6, 4.8), dpi=100, facecolor=BACKGROUND)
-        scene, chart = figure.add_axes((0.06, 0.11, 0.44, 0.72)), figure.add_axes((0.57, 0.11, 0.41, 0.72))
-        by_angle = "beam, by angle" if self.codebook.beam_angles is not None else "beam"
+        scene, chart = figure.add_axes((0.06, 0.17, 0.44, 0.67)), figure.add_axes((0.57, 0.17, 0.41, 0.67))
+        by_angle = "beam, in order of angle" if self.codebook.beam_angles is not None else "beam"
         for axes, across, up in (
             (scene, "east (m)", "north (m)"),
             (chart, "time (s); lighter is more power", by_angle),
@@ -103,8 +127,13 @@ class Animation:
         self._caption = figure.text(0.06, 0.86, "", color=INK, size=10, family="monospace")
         self._lay_out_scene(scene, clouds)
         self._lay_out_chart(chart)
-        self._moving = [self._cloud, self._trail, *self._rays.values(), self._car, self._caption]
-        self._moving += [self._probe_dots, self._served_line, self._cursor]
+        returns = Line2D([], [], linestyle=":", color=CLOUD, label="LIDAR")
+        keys = [self._mast, self._car, returns, *self._rays.values(), self._reflection]
+        figure.legend(
+            handles=keys, loc="lower center", ncol=len(keys), frameon=False, labelcolor=INK, fontsize=9
+        )
+        self._moving = [self._cloud, self._trail, *self._rays.values(), self._reflection, self._car]
+        self._moving += [self._probe_dots, self._served_line, self._cursor, self._caption]
         for artist in self._moving:
             artist.set_animated(True)
 
@@ -117,15 +146,16 @@ class Animation:
         half = 0.55 * np.max((high - low + 6) / box) * box  # metres are as long across as up
         scene.set_xlim((low[0] + high[0]) / 2 + np.array([-half[0], half[0]]))
         scene.set_ylim((low[1] + high[1]) / 2 + np.array([-half[1], half[1]]))
-        scene.plot(0, 0, "^", color=INK, markersize=9)
+        (self._mast,) = scene.plot(0, 0, "^", color=INK, markersize=9, label="base station")
         (self._cloud,) = scene.plot([], [], ".", color=CLOUD, markersize=2, markeredgewidth=0)
         (self._trail,) = scene.plot([], [], color=VEHICLE, linewidth=1)
-        self._car = Polygon(np.zeros((4, 2)), color=VEHICLE)
+        self._car = Polygon(np.zeros((4, 2)), color=VEHICLE, label="vehicle")
         scene.add_patch(self._car)
         self._rays = {
-            colour: LineCollection([], colors=colour, linewidths=width)
-            for colour, width in ((PROBED, 0.7), (SERVED, 3.0), (BEST, 1.0))
+            colour: LineCollection([], colors=colour, linewidths=width, label=name)
+            for name, colour, width in (("probed", PROBED, 0.7), ("best", BEST, 1.2), ("served", SERVED, 2.5))
         }
+        (self._reflection,) = scene.plot([], [], "--", color=SERVED, linewidth=1.5, label="reflection")
         for rays in self._rays.values():
             scene.add_collection(rays, autolim=False)
 
@@ -134,21 +164,17 @@ class Animation:
         self._times = (drive.stamps - drive.stamps[0]) / SECOND
         unknown = np.full((len(drive), len(ranks)), np.nan)
         self._losses = losses_of(drive.truth) if drive.powers.size else unknown
-        in_order = self._losses[:, np.argsort(ranks, kind="stable")]
-        by_rank = in_order.reshape(len(drive), self.codebook.beams, -1)
+        order = rank_order(self.codebook)
+        by_rank = self._losses[:, order].reshape(len(drive), self.codebook.beams, -1)
         reach = min(SHOWN_LOSS, np.fmax(np.fmax.reduce(self._losses, axis=None), 1))
         shade = -np.nan_to_num(np.fmin.reduce(by_rank, axis=2), nan=reach).T
         chart.pcolormesh(
             self._times, np.arange(self.codebook.beams), shade, cmap="gray", vmin=-reach, vmax=0.4 * reach
         )
+        number_rows(chart, self.codebook.beam_ids[order[:: self.codebook.receive_beams]])
         (self._probe_dots,) = chart.plot([], [], ".", color=PROBED, markersize=3)
         (self._served_line,) = chart.plot([], [], "_", color=SERVED, markersize=3, markeredgewidth=1.5)
         self._cursor = chart.axvline(0, color=INK, linewidth=0.6)
-        keys = {"probed": PROBED, "served": SERVED, "best": BEST}
-        chart.legend(
-            [Line2D([], [], color=colour, linewidth=3) for colour in keys.values()], list(keys),
-            loc="lower right", bbox_to_anchor=(1.02, 1.0), ncol=3, frameon=False, labelcolor=INK, fontsize=9,
-        )  # fmt: skip
         counts = [len(choice.probes) for choice in self.choices]
         self._probes_until = np.cumsum(counts)
         self._probed = np.repeat(self._times, counts), ranks[np.concatenate([c.probes for c in self.choices])]
@@ -162,9 +188,21 @@ class Animation:
         outline = corners.real * RECEIVER_SIZE[0] + 1j * corners.imag * RECEIVER_SIZE[1]
         outline = outline * np.exp(1j * np.nan_to_num(motion[5])) + complex(*motion[:2])
         self._car.set_xy(np.column_stack([outline.real, outline.imag]))
+        self._reflection.set_data([], [])
         best = np.flatnonzero(self._losses[index] == 0)[:1]
-        for colour, beams, share in ((PROBED, probes, 0.6), (SERVED, [served], 1.0), (BEST, best, 1.15)):
-            self._rays[colour].set_segments(self._segments(motion, beams, share))
+        for colour, beams, share in (
+            (PROBED, probes, 0.6),
+            (SERVED, np.array([served]), 1.0),
+            (BEST, best, 1.15),
+        ):
+            segments = self._segments(motion, beams, share)
+            # Only a beam that carries power has found a way to the vehicle.
+            carries = colour != PROBED and segments and self._losses[index, beams[0]] < SHOWN_LOSS
+            if carries and (path := self._reflected(segments[0], motion, cloud)) is not None:
+                segments = [path[:2]]
+                if colour == SERVED:
+                    self._reflection.set_data(*path[1:].T)
+            self._rays[colour].set_segments(segments)
         self._probe_dots.set_data(*(each[: self._probes_until[index]] for each in self._probed))
         self._served_line.set_data(self._times[: index + 1], self._served[: index + 1])
         self._cursor.set_xdata([self._times[index]] * 2)
@@ -173,6 +211,13 @@ class Animation:
             f"beam {self.codebook.beam_ids[served]:3d}  probes {len(probes):2d}/{self.codebook.size}"
             + (f"  loss {loss:4.1f} dB" if self.drive.swept[index] and np.isfinite(loss) else "")
         )
+
+    def _reflected(self, ray: np.ndarray, motion: np.ndarray, cloud: np.ndarray) -> np.ndarray | None:
+        """(3, 2) the array, the surface and the far end, if the `ray` (2, 2) gets there by a reflection."""
+        origin, end = ray @ (1, 1j)
+        far_end = 0j if self.drive.site.array_on_vehicle else complex(*motion[:2])
+        hit = bounce(origin, np.exp(1j * np.angle(end - origin)), far_end, cloud @ (1, 1j))
+        return None if hit is None else np.array([(at.real, at.imag) for at in (origin, hit, far_end)])
 
     def _segments(self, motion: np.ndarray, beams: Iterable[int], share: float) -> list[np.ndarray]:
         codebook, on_vehicle = self.codebook, bool(self.drive.site.array_on_vehicle)
