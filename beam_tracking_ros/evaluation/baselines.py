@@ -53,6 +53,13 @@ class PlainRule:
         """(horizons, beams) for the slot that begins."""
         raise NotImplementedError
 
+    def wanted_probes(self, probabilities: np.ndarray) -> np.ndarray:
+        """Beams to probe in the slot that begins, the most wanted first. The policy may allow fewer."""
+        likeliest, policy = np.argsort(-probabilities, kind="stable"), self.policy
+        if policy.probe_count or policy.probe_budget:
+            return likeliest
+        return likeliest[: max(int((probabilities * MISS_LOSS > policy.tolerated_loss).sum()), FEWEST_PROBES)]
+
     def begin_drive(self) -> None:
         self.observation: Observation | None = None
         self.strongest: int | None = None  # of the last report
@@ -102,17 +109,18 @@ class PlainRule:
             self._sweep_asked = index
             return ~probes
         if self.strongest is not None and self.sweep_period == math.inf:
-            probes[np.argsort(-probabilities, kind="stable")[: self._probe_count(probabilities)]] = True
+            probes[self._allowed(self.wanted_probes(probabilities))] = True
         return probes
 
-    def _probe_count(self, probabilities: np.ndarray) -> int:
+    def _allowed(self, wanted: np.ndarray) -> np.ndarray:
         policy = self.policy
         if policy.probe_count:
-            return policy.probe_count
+            return wanted[: policy.probe_count]
         if policy.probe_budget:
-            count, self._credit = divmod(self._credit + policy.probe_budget, 1)
-            return int(count)
-        return max(int((probabilities * MISS_LOSS > policy.tolerated_loss).sum()), FEWEST_PROBES)
+            self._credit += policy.probe_budget
+            wanted = wanted[: int(self._credit)]
+            self._credit -= len(wanted)
+        return wanted
 
 
 class RepeatLast(PlainRule):

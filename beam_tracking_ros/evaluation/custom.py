@@ -1,5 +1,6 @@
 """Lets a researcher's own function or torch module run in our replay, closed loop included."""
 
+import reprlib
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -12,8 +13,9 @@ from beam_tracking_ros.drives.corpus import median_step
 from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.evaluation.baselines import PlainRule, RuleSetup
 from beam_tracking_ros.evaluation.metrics import true_losses
-from beam_tracking_ros.evaluation.radios import Conditions
+from beam_tracking_ros.evaluation.radios import Conditions, slot_readings
 from beam_tracking_ros.evaluation.replay import codebook_of
+from beam_tracking_ros.radio.measuring import Radio
 from beam_tracking_ros.tracking.filter.priors import softmax
 from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.losses import losses_of
@@ -31,6 +33,9 @@ class Inputs(NamedTuple):
     position: Any  # (n, 3) m in the site frame
     velocity: Any  # (n, 2) m/s
     views: dict[str, Any]  # those asked for, such as "voxels"; zero where `has_<view>` is zero
+
+
+ProbeChoice = Callable[[Inputs, np.ndarray], Any]  # from those and a forecast (beams,), the beams to probe
 
 
 @dataclass
@@ -51,12 +56,23 @@ def _inputs(powers: np.ndarray, motion: np.ndarray, views: Arrays) -> Inputs:
     return Inputs(-losses_of(powers), motion[:, :3], motion[:, 3:5], views)
 
 
-def make_examples(drives: Sequence[Drive], policy: Policy, history: int, views: Sequence[str]) -> Examples:
+def _reported(drive: Drive, radio: Radio) -> np.ndarray:
+    """(slots, beams) dB: a sweep in each slot, with the noise that the closed loop would add."""
+    asked = np.ones(drive.powers.shape[1], bool)
+    sweeps = enumerate(drive.powers, drive.first)
+    return np.array([slot_readings(radio, powers, asked, drive.number, slot) for slot, powers in sweeps])
+
+
+def make_examples(
+    drives: Sequence[Drive], policy: Policy, radio: Radio, history: int, views: Sequence[str]
+) -> Examples:
+    on_the_way = np.arange(history, 0, -1) < Conditions(radio).wait  # by slots of age, oldest first
     step, pasts, best, losses = median_step(drives), [], [], []
     for drive in drives:
-        measured, _ = allowed_feedback(policy, drive.powers)
+        measured, _ = allowed_feedback(policy, _reported(drive, radio))
         padded = np.r_[np.full((history, measured.shape[1]), np.nan, np.float32), measured]
         pasts.append(padded[np.arange(len(drive))[:, None] + np.arange(history)])
+        pasts[-1][:, on_the_way] = np.nan
         ahead = drive.frames_ahead(step)
         best.append(np.where(ahead >= 0, drive.true_best[ahead], -1))
         losses.append(np.where(ahead[..., None] >= 0, true_losses(drive)[ahead], np.nan))
@@ -75,6 +91,7 @@ class CustomModel:
     history: int = HISTORY
     views: Sequence[str] = ()
     learnt_from: Sequence[tuple[str, int, int]] = ()  # from `Examples`; such drives are not scored
+    probes: ProbeChoice | None = None  # default: the likeliest beams
     _shapes: dict[str, tuple[int, ...]] = field(default_factory=dict, init=False)
 
     def step(self, drives: Sequence[Drive]) -> float:
@@ -110,8 +127,8 @@ class _Windowed(PlainRule):
         self._powers = np.r_[self._powers[1:], np.full((1, size), np.nan, np.float32)]
         views = stack_views([self.observation.views if self.observation else {}], self._shapes, model.name)
         motion = self.motion_at(self._stamps[model.history])
-        inputs = _inputs(self._powers[None, : model.history], motion, views)
-        logits, wanted = np.asarray(model.forecast(inputs), np.float32), (1, HORIZONS, size)
+        self._inputs = _inputs(self._powers[None, : model.history], motion, views)
+        logits, wanted = np.asarray(model.forecast(self._inputs), np.float32), (1, HORIZONS, size)
         if logits.shape not in (wanted, (1, size)) or not np.isfinite(logits.max(axis=-1)).all():
             raise InputError(
                 f"{model.name} gave logits of shape {logits.shape}: they must be {wanted} or "
@@ -119,3 +136,15 @@ class _Windowed(PlainRule):
             )
         horizons = logits.reshape(-1, size)
         return softmax(horizons[np.minimum(np.arange(HORIZONS) + self.conditions.lag, len(horizons) - 1)])
+
+    def wanted_probes(self, probabilities: np.ndarray) -> np.ndarray:
+        model, size = self._model, self.codebook.size
+        if model.probes is None:
+            return super().wanted_probes(probabilities)
+        beams = np.ravel(model.probes(self._inputs, probabilities.copy()))
+        if len(beams) and (beams.dtype.kind not in "iu" or beams.min() < 0 or beams.max() >= size):
+            raise InputError(
+                f"{model.name} asks for the probes {reprlib.repr(beams.tolist())}: "
+                f"give a list of integers from 0 to {size - 1}"
+            )
+        return np.array(list(dict.fromkeys(beams.tolist())), int)
