@@ -95,7 +95,17 @@ def test_each_baseline_solves_separable_tasks(method):
             centres[:, None] + 0.05 * torch.randn(5, 2, 16),
             centres + 0.05 * torch.randn(5, 16),
             torch.arange(5),
+            centres.roll(1, 0),  # a head start that misleads
         )
+
+    assert tuned_learner(method, 5, draw, [draw()], episodes=4).accuracy([draw() for _ in range(4)]) == 1
+
+
+@pytest.mark.parametrize("method", INNER_STEPS)
+def test_each_baseline_takes_the_head_start_where_the_supports_tell_nothing(method):
+    def draw():
+        centres = torch.eye(16)[torch.randperm(16)[:5]]
+        return EncodedTask(torch.zeros(5, 1, 16), centres, torch.arange(5), centres)
 
     assert tuned_learner(method, 5, draw, [draw()], episodes=4).accuracy([draw() for _ in range(4)]) == 1
 
@@ -110,6 +120,7 @@ def test_the_experiment_writes_its_figures_and_plots(home_bag, away_bag, tmp_pat
     assert json.loads((tmp_path / "few-shot.json").read_text()) == results
     assert len(list(tmp_path.glob("few-shot-*.png"))) == 7
     assert all(len(row) == len(header) for _, header, rows in tables(results) for row in rows)
+    assert {"few-shot, zero-shot", "paper-few-shot, zero-shot"} < set(results["protocol"]["rows"])
     assert set(results["shares"]["3/7"]) == {"few-shot", "fine-tuning", "MAML", "Meta-SGD"}
     with pytest.raises(InputError, match="exists"):
         run([home_bag], tmp_path)

@@ -3,11 +3,14 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
+from beam_tracking_ros.drives.sampling import shots_of_each
 from beam_tracking_ros.evaluation.comparison import REPEAT_LAST
 from beam_tracking_ros.experiments.few_shot.meta_learners import (
     INNER_STEPS,
@@ -15,7 +18,7 @@ from beam_tracking_ros.experiments.few_shot.meta_learners import (
     Learner,
     tuned_learner,
 )
-from beam_tracking_ros.experiments.few_shot.protocol import WAYS, Figures, Protocol, Scorer
+from beam_tracking_ros.experiments.few_shot.protocol import SHOTS, WAYS, Figures, Protocol, Scorer
 from beam_tracking_ros.learning.data.sensor_cache import rows_of
 from beam_tracking_ros.learning.data.tasks import Task, draw_task
 from beam_tracking_ros.learning.export import as_network, as_tensors
@@ -34,6 +37,11 @@ META_EPISODES, TUNING_EPISODES = 80, 4
 # The baselines read the encoder's belief about the direction as a smooth code, which a classifier can
 # learn from one example.
 CODE_SINES, CODE_WIDTH = torch.linspace(-0.85, 0.85, 96), 0.03
+ZERO_SHOT = ", zero-shot"  # ends the name of a method that gets no supports
+# The paper's network knows no directions. Its head start is one more support for each beam, see `_nominal`.
+NOMINAL_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)  # of that support in the score
+NOMINAL_FRAMES = 8  # of each beam that was trained on
+TASK_QUERIES = 128  # outside the test
 CHUNK = 128  # frames
 
 Curve = list[Figures]
@@ -82,14 +90,27 @@ class Encoded:
         return fit_sines(self.usual, self._sightings[supports], self.protocol.lesson.losses[supports])
 
     def __call__(self, episode: Task) -> np.ndarray:
-        sines = torch.from_numpy(self.adapt(episode)).expand(len(episode.queries), -1)
-        evidence = relate(Located(*(part[episode.queries] for part in self.located)), sines)
+        return self._related(episode, self.adapt(episode))
+
+    def zero_shot(self, episode: Task) -> np.ndarray:
+        return self._related(episode, self.usual)
+
+    def _related(self, episode: Task, sines: np.ndarray) -> np.ndarray:
+        queries = Located(*(part[episode.queries] for part in self.located))
+        evidence = relate(queries, torch.from_numpy(sines).expand(len(episode.queries), -1))
         return evidence[:, episode.beams].numpy()
 
     def codes(self) -> Tensor:
-        offsets = (self.located.sines[:, :, None] - CODE_SINES) / CODE_WIDTH
-        bumps = (-0.5 * offsets.square().clamp(max=40)).exp()
-        return torch.nn.functional.normalize((self.located.log_probabilities.exp()[:, None] @ bumps)[:, 0])
+        """(frames, features)"""
+        return normalize((self.located.log_probabilities.exp()[:, None] @ _bumps(self.located.sines))[:, 0])
+
+    def nominal_codes(self) -> Tensor:
+        """(beams, features) of a vehicle right where each beam nominally points."""
+        return normalize(_bumps(torch.from_numpy(self.usual)))
+
+
+def _bumps(sines: Tensor) -> Tensor:
+    return (-0.5 * ((sines[..., None] - CODE_SINES) / CODE_WIDTH).square().clamp(max=40)).exp()
 
 
 def train_ours(
@@ -112,9 +133,50 @@ def train_ours(
     return Encoded.of(encoder, protocol, np.r_[protocol.training, protocol.tuning, protocol.test]), curve
 
 
+@dataclass
+class Related:
+    """Frames as the paper's trained networks see them."""
+
+    relation: RelationNetwork
+    frames: np.ndarray  # rising
+    features: Tensor  # (frames, features)
+    nominal: Tensor  # (beams, features)
+
+    @torch.no_grad()
+    def scores(self, episode: Task, nominal_share: float) -> np.ndarray:
+        queries, supports = (
+            self.features[np.searchsorted(self.frames, each.ravel())]
+            for each in (episode.queries, episode.supports)
+        )
+        by_support = self.relation.of_all(queries, supports).unflatten(1, episode.supports.shape)
+        by_nominal = self.relation.of_all(queries, self.nominal[episode.beams])
+        return by_support.amax(2).lerp(by_nominal, nominal_share).cpu().numpy()  # the maximum is equation 12
+
+    def zero_shot(self, episode: Task) -> np.ndarray:
+        return self.scores(episode, 1.0)
+
+    def tuned(self, validation: dict[int, list[Task]]) -> Scorer:
+        """With the best share for each number of shots on these episodes."""
+
+        def hits(episodes: list[Task], share: float) -> int:
+            return sum(int((self.scores(e, share).argmax(axis=1) == e.answers).sum()) for e in episodes)
+
+        shares = {shots: max(NOMINAL_SHARES, key=partial(hits, own)) for shots, own in validation.items()}
+        return lambda episode: self.scores(episode, shares[episode.supports.shape[1]])
+
+
+def _nominal(features: np.ndarray, best: np.ndarray, sines: np.ndarray) -> np.ndarray:
+    """(beams, features): the mean feature of each `best` beam, interpolated to every beam's nominal sine."""
+    known = np.unique(best)
+    known = known[np.argsort(sines[known])]
+    means = np.array([features[best == beam].mean(axis=0) for beam in known])
+    return np.column_stack([np.interp(sines, sines[known], column) for column in means.T]).astype(np.float32)
+
+
 def train_paper(
     protocol: Protocol, settings: TrainingSettings, workers: Workers, watch: bool = False
-) -> tuple[Scorer, Curve]:
+) -> tuple[Scorer, Scorer, Curve]:
+    """Its scores with supports and without, and its accuracy while it trained."""
     torch.manual_seed(settings.seed)
     lesson, trainer = protocol.lesson, Trainer(settings, workers)
     names = set(paper_few_shot.views({"camera", "lidar", "radar"}, settings)) & set(lesson.view_shapes)
@@ -122,41 +184,41 @@ def train_paper(
     cleared = {key: protocol.cleared[key] for name in names for key in (name, f"has_{name}")}
     relation = networks["relation"]
     assert isinstance(relation, RelationNetwork)
+    anchors = protocol.training[shots_of_each(lesson.best[protocol.training], NOMINAL_FRAMES)]
+    validation = {
+        shots: protocol.episodes(protocol.tuning, shots, TUNING_EPISODES, TASK_QUERIES) for shots in SHOTS
+    }
+    tuning = [np.r_[each.queries, each.supports.ravel()] for own in validation.values() for each in own]
+    frames = np.unique(np.concatenate([protocol.test, anchors, *tuning]))
 
-    def scorer() -> Scorer:
-        chunks = np.array_split(protocol.test, len(protocol.test) // CHUNK + 1)
+    def scorers() -> tuple[Scorer, Scorer]:
+        chunks = np.array_split(frames, len(frames) // CHUNK + 1)
         windows = (paper_few_shot.windows_of(lesson, cleared, chunk) for chunk in chunks)
         encoded = np.concatenate([window_features(as_network(networks["window"]), each) for each in windows])
-        features = torch.tensor(encoded, device=workers.device)
-
-        @torch.no_grad()
-        def scores(episode: Task) -> np.ndarray:
-            rows = (
-                np.searchsorted(protocol.test, each.ravel()) for each in (episode.queries, episode.supports)
-            )
-            logits = relation.of_all(*(features[each] for each in rows))
-            return logits.unflatten(1, episode.supports.shape).amax(2).cpu().numpy()  # equation 12
-
-        return scores
+        sines = nominal_sines(lesson.ranked)
+        nominal = _nominal(encoded[np.searchsorted(frames, anchors)], lesson.best[anchors], sines)
+        related = Related(
+            relation, frames, *(torch.tensor(x, device=workers.device) for x in (encoded, nominal))
+        )
+        return related.tuned(validation), related.zero_shot
 
     stage = paper_few_shot.episode_stage(networks, lesson, cleared, trainer)
     stage.rounds = 6
-    curve = _fit(stage, trainer, (lambda: protocol.score(scorer())) if watch else None)
-    return scorer(), curve
+    curve = _fit(stage, trainer, (lambda: protocol.score(scorers()[0])) if watch else None)
+    return *scorers(), curve
 
 
 def against_baselines(encoded: Encoded, shots: int, meta_episodes: int = META_EPISODES) -> dict[str, Figures]:
     """Ours and the three baselines on the same episodes, each with the median s that it takes to adapt."""
-    protocol, codes = encoded.protocol, encoded.codes()
+    protocol, codes, nominal = encoded.protocol, encoded.codes(), encoded.nominal_codes()
     random, episodes = np.random.default_rng(protocol.seed), protocol.test_episodes[shots]
 
     def task(episode: Task) -> EncodedTask:
-        return EncodedTask(
-            codes[torch.from_numpy(episode.supports)], codes[episode.queries], torch.tensor(episode.answers)
-        )
+        supports, answers = codes[torch.from_numpy(episode.supports)], torch.tensor(episode.answers)
+        return EncodedTask(supports, codes[episode.queries], answers, nominal[episode.beams])
 
     def draw() -> EncodedTask:
-        return task(draw_task(protocol.corpus, protocol.training, WAYS, shots, 128, random))
+        return task(draw_task(protocol.corpus, protocol.training, WAYS, shots, TASK_QUERIES, random))
 
     def figures(scorer: Scorer, adapt: Callable[[Task], object]) -> Figures:
         seconds = []
@@ -168,9 +230,9 @@ def against_baselines(encoded: Encoded, shots: int, meta_episodes: int = META_EP
 
     def of_learner(learner: Learner) -> Figures:
         scored = figures(
-            lambda each: learner(task(each)).detach().numpy(), lambda each: learner.adapt(task(each).supports)
+            lambda each: learner(task(each)).detach().numpy(), lambda each: learner.adapt(task(each))
         )
-        return scored | {"learning_rate": learner.rate}
+        return scored | {"learning_rate": learner.rate, "head_start": learner.head_start}
 
     validation = [task(each) for each in protocol.episodes(protocol.tuning, shots, TUNING_EPISODES)]
     learners = {

@@ -11,7 +11,7 @@ import torch
 from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.experiments.few_shot import methods
 from beam_tracking_ros.experiments.few_shot.layout import chosen_layout, new_layout
-from beam_tracking_ros.experiments.few_shot.methods import OURS, PAPER, Curve, Encoded
+from beam_tracking_ros.experiments.few_shot.methods import OURS, PAPER, ZERO_SHOT, Curve, Encoded
 from beam_tracking_ros.experiments.few_shot.protocol import SHOTS, Figures, Protocol
 from beam_tracking_ros.learning.settings import TrainingSettings
 from beam_tracking_ros.learning.workers import Workers, joined_workers
@@ -65,8 +65,9 @@ class _Study:
 
     def protocol(self) -> Figures:
         rows = {name: dict(figures) for name, figures in self._compared.items()}
-        rows |= {PAPER: self._paper[0]} | methods.references(self._main)
-        return {"rows": rows, "curves": {OURS: self._ours[1], PAPER: self._paper[1]}}
+        rows |= {PAPER: self._paper[0], OURS + ZERO_SHOT: self._main.score(self._ours[0].zero_shot)}
+        rows |= {PAPER + ZERO_SHOT: self._paper[1]} | methods.references(self._main)
+        return {"rows": rows, "curves": {OURS: self._ours[1], PAPER: self._paper[2]}}
 
     def sensors(self) -> Figures:
         """Means over a few seeds: the camera alone comes closer to fusion than one training can tell."""
@@ -89,7 +90,7 @@ class _Study:
                     rows[f"{count} {kind}"] = self._paper[0]
                     continue
                 settings = self.paper.model_copy(update={"paper_few_shot": size})
-                scorer, _ = methods.train_paper(self._main, settings, self.workers)
+                scorer, _, _ = methods.train_paper(self._main, settings, self.workers)
                 rows[f"{count} {kind}"] = self._main.score(scorer)
         return {"rows": rows}
 
@@ -121,9 +122,9 @@ class _Study:
         return methods.train_ours(self._main, self._views, self.settings, self.workers, watch=True)
 
     @cached_property
-    def _paper(self) -> tuple[Figures, Curve]:
-        scorer, curve = methods.train_paper(self._main, self.paper, self.workers, watch=True)
-        return self._main.score(scorer), curve
+    def _paper(self) -> tuple[Figures, Figures, Curve]:
+        scorer, zero_shot, curve = methods.train_paper(self._main, self.paper, self.workers, watch=True)
+        return self._main.score(scorer), self._main.score(zero_shot), curve
 
     @cached_property
     def _compared(self) -> dict[str, Figures]:

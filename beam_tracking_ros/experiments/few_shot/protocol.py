@@ -85,9 +85,9 @@ class Protocol:
     def cleared(self) -> Arrays:
         return cleared_views(self.corpus, self.corpus.view_shapes)
 
-    def episodes(self, frames: np.ndarray, shots: int, count: int) -> list[Task]:
+    def episodes(self, frames: np.ndarray, shots: int, count: int, queries: int | None = None) -> list[Task]:
         random = np.random.default_rng([self.seed, shots])
-        return [draw_task(self.corpus, frames, WAYS, shots, None, random) for _ in range(count)]
+        return [draw_task(self.corpus, frames, WAYS, shots, queries, random) for _ in range(count)]
 
     @cached_property
     def test_episodes(self) -> dict[int, list[Task]]:
