@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from beam_tracking_ros.evaluation import comparison
 from beam_tracking_ros.evaluation.metrics import OUTAGE_LOSS, Scores, served_losses, true_losses
@@ -38,13 +40,14 @@ def new_axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
 
 def draw_curves(axes: Axes, curves: Mapping[str, Sequence[tuple[float, Any]]]) -> None:
     """One line a name. Baselines are dashed, and look the same in every figure."""
-    lines, names = [], []
+    lines: list[Line2D] = []
+    names: list[str] = []
     for name, points in curves.items():
         if known := [point for point in points if point[1] is not None]:
             colour, marker = BASELINE_STYLES.get(name, (None, "o"))
             style = "--" if colour else "-"
             if (model := name.removesuffix(comparison.ADAPTIVE)) in names:
-                colour, marker, style = lines[names.index(model)].get_color(), "D", ":"
+                colour, marker, style = to_hex(lines[names.index(model)].get_color()), "D", ":"
             lines += axes.plot(
                 *zip(*known, strict=True), linestyle=style, color=colour, marker=marker, markersize=4
             )
