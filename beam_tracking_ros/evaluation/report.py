@@ -13,7 +13,7 @@ from beam_tracking_ros.evaluation import plots, summary
 from beam_tracking_ros.evaluation.comparison import ProbeCurves
 from beam_tracking_ros.evaluation.metrics import mean
 from beam_tracking_ros.evaluation.replay import Run
-from beam_tracking_ros.evaluation.summary import TextTable, Verdict, everyone_on
+from beam_tracking_ros.evaluation.summary import Standing, TextTable, everyone_on
 from beam_tracking_ros.radio.codebook import Codebook
 
 STYLE = """
@@ -82,7 +82,7 @@ def _drive_figures(runs: Sequence[Run], codebook: Codebook) -> dict[str, Figure 
     return figures
 
 
-def _verdict(verdict: Verdict) -> str:
+def _verdict(verdict: Standing) -> str:
     return f"<p><strong>{escape(verdict.claim)}</strong></p>{_list(verdict.comparisons)}"
 
 

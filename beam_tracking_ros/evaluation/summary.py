@@ -143,7 +143,7 @@ def _described(radio: dict[str, Any]) -> str:
     return f"{noise}{steps}; the report of slot t is in hand {in_hand}"
 
 
-class Verdict(NamedTuple):
+class Standing(NamedTuple):
     claim: str  # about the best of the models on one radio
     comparisons: list[str]  # with each other model, and with the strongest baselines
 
@@ -151,7 +151,7 @@ class Verdict(NamedTuple):
         return "\n  ".join([self.claim, *self.comparisons])
 
 
-def verdicts(results: dict[str, Any]) -> list[Verdict]:
+def verdicts(results: dict[str, Any]) -> list[Standing]:
     """One for each radio, on the beam in use."""
     return [
         _verdict(radio, own, _measure(results), results["episodes"])
@@ -175,7 +175,7 @@ def _measure(results: dict[str, Any]) -> str:
     return LOSS if any(each["link"][LOSS] is not None for each in results["models"].values()) else TOP_1
 
 
-def _verdict(radio: str, on_radio: dict[str, Any], measure: str, episodes: int) -> Verdict:
+def _verdict(radio: str, on_radio: dict[str, Any], measure: str, episodes: int) -> Standing:
     """After a baseline that probes far more than the model comes one of like cost."""
     sign = 1 if measure == LOSS else -1  # of a figure that is worse
 
@@ -193,7 +193,7 @@ def _verdict(radio: str, on_radio: dict[str, Any], measure: str, episodes: int) 
         return f"{shown(link)} at {probes(link):.3g} probes a slot"
 
     if not (models := ranked(on_radio["models"])):
-        return Verdict(
+        return Standing(
             f"On the {radio} radio no slot could be scored: drives of one slot need --feedback none.", []
         )
     (name, own), *others = models
@@ -219,6 +219,6 @@ def _verdict(radio: str, on_radio: dict[str, Any], measure: str, episodes: int) 
         return f"{side} than {against}, but that may be chance"
 
     does = "loses" if measure == LOSS else "serves the best beam in"
-    return Verdict(
+    return Standing(
         f"On the {radio} radio, model {name} {does} {figure(own)}", [comparison(*each) for each in rivals]
     )
