@@ -13,8 +13,12 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.experiments.few_shot.experiment import run
 from beam_tracking_ros.experiments.few_shot.meta_learners import INNER_STEPS, EncodedTask, tuned_learner
+from beam_tracking_ros.experiments.few_shot.methods import train_ours
 from beam_tracking_ros.experiments.few_shot.protocol import Protocol
 from beam_tracking_ros.experiments.few_shot.report import tables
+from beam_tracking_ros.learning.settings import TrainingSettings
+from beam_tracking_ros.learning.tracker import few_shot
+from beam_tracking_ros.learning.workers import joined_workers
 from beam_tracking_ros.networks.papers.few_shot import CrossModal, RelationNetwork, WindowEncoder
 from beam_tracking_ros.tracking.model.relation import RelationCore
 
@@ -83,6 +87,26 @@ def test_the_protocol_keeps_codewords_and_episodes_apart(home_bag):
         assert set(corpus.episode_of[episode.queries]).isdisjoint(corpus.episode_of[episode.supports].ravel())
         assert np.array_equal(corpus.best[episode.supports], episode.beams[:, None].repeat(5, axis=1))
         assert np.array_equal(corpus.best[episode.queries], episode.beams[episode.answers])
+
+
+def test_training_never_aims_at_a_test_beams_direction(home_bag, monkeypatch):
+    protocol, aims = Protocol(read_drives(home_bag, ["birds_eye"]), 0.6, seed=0), []
+    relate, objective = few_shot.relate, few_shot.beam_objective
+
+    def noting_directions(located, pointing):
+        noting_directions.last = pointing.detach()
+        return relate(located, pointing)
+
+    def noting_aims(evidence, losses, weight):
+        aims.extend(noting_directions.last[torch.arange(len(losses)), losses.argmin(1)].tolist())
+        return objective(evidence, losses, weight)
+
+    monkeypatch.setattr(few_shot, "relate", noting_directions)
+    monkeypatch.setattr(few_shot, "beam_objective", noting_aims)
+    with joined_workers() as workers:
+        train_ours(protocol, ["birds_eye"], TrainingSettings(steps=2), workers)
+    sines = np.sin(protocol.corpus.ranked.beam_angles)
+    assert set(np.abs(np.subtract.outer(aims, sines)).argmin(axis=1) % 2) == {0}
 
 
 @pytest.mark.parametrize("method", INNER_STEPS)

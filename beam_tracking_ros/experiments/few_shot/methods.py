@@ -124,7 +124,8 @@ def train_ours(
     lesson, trainer = protocol.lesson, Trainer(settings, workers)
     shapes = {name: lesson.view_shapes[name] for name in views}
     encoder = AzimuthEncoder(shapes, nominal_sines(lesson.ranked), settings.field_of_view)
-    stage = few_shot.AzimuthLesson(encoder, lesson, protocol.cleared).stage(trainer)
+    # A mirror would show the vehicle in the even beams' directions, which only the test may.
+    stage = few_shot.AzimuthLesson(encoder, lesson, protocol.cleared, mirror=False).stage(trainer)
 
     def test_figures() -> Figures:
         return protocol.score(Encoded.of(encoder, protocol, protocol.test))

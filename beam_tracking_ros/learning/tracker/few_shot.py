@@ -65,9 +65,9 @@ class AzimuthLesson(nn.Module):
     Each site has its own, since its array may be turned against its sensors.
     """
 
-    def __init__(self, encoder: AzimuthEncoder, corpus: Corpus, cleared: Arrays) -> None:
+    def __init__(self, encoder: AzimuthEncoder, corpus: Corpus, cleared: Arrays, mirror: bool = True) -> None:
         super().__init__()
-        self.encoder, self._corpus = encoder, corpus
+        self.encoder, self._corpus, self._mirror = encoder, corpus, mirror
         self._cleared = {key: cleared[key] for name in encoder.views for key in (name, f"has_{name}")}
         self._usual = torch.tensor(nominal_sines(corpus.ranked)) * (-1 if self._runs_backwards() else 1)
         self.alignments = nn.Parameter(torch.zeros(len(corpus.sites), 2))  # turn and stretch
@@ -103,7 +103,7 @@ class AzimuthLesson(nn.Module):
             return random.random(len(frames)) < fraction
 
         names, far_end = list(self.encoder.views), inputs["far_end"]
-        uncleared, mirrored = share(UNCLEARED), share(MIRRORED)
+        uncleared, mirrored = share(UNCLEARED), share(MIRRORED * self._mirror)
         whole = self._corpus.views(frames[uncleared])
         dropped = random.random((len(names), len(frames))) < DROPPED_SENSOR
         dropped &= ~dropped.all(axis=0)
