@@ -56,7 +56,7 @@ class ModelFit:
         if theirs is None:
             return
         if stated and stated.kind != "indexed":
-            if not stated.same_beams(theirs):
+            if not stated.turned_like(theirs).same_beams(theirs):
                 raise InputError(
                     f"{model.name} is for another codebook: its beams are not those of site.codebook"
                 )
