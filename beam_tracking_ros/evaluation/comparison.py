@@ -77,9 +77,7 @@ class Comparison:
     ) -> list[Run]:
         """`advance` is told how many more slots have been played."""
         drives = self.own_drives.get(system.name, self.drives) if drives is None else drives
-        runs = replay(system, drives, policy, self.conditions)
-        advance(sum(map(len, drives)))
-        return runs
+        return replay(system, drives, policy, self.conditions, advance=advance)
 
     def baselines(self, policy: Policy, probes: float | None = None) -> dict[str, Scores]:
         """Those that suit the feedback. Under probing they get at least `probes` a slot, like the model."""

@@ -1,7 +1,7 @@
 """The closed loop: plays recorded drives to a rule, and answers its probes from the recorded sweeps."""
 
 from collections import Counter, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -213,6 +213,7 @@ def replay(
     policy: Policy,
     conditions: Conditions | None = None,
     keep: bool = False,
+    advance: Callable[[int], None] = lambda _: None,
 ) -> list[Run]:
     """One run for each drive, in order. With `keep`, runs hold whole forecasts and measurements."""
     slots, runs = play(system, drives, policy, conditions), []
@@ -220,8 +221,10 @@ def replay(
         first = last = next(slots)
         runs.append(run := Run.blank(drive, len(first.readings), keep))
         run.note(0, first)
+        advance(1)
         for slot, last in enumerate(islice(slots, len(drive) - 1), 1):
             run.note(slot, last)
+            advance(1)
         run.unused_reports = last.status.unused_reports - first.status.unused_reports
     return runs
 
