@@ -13,8 +13,12 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.drives.drives import read_drives
 from beam_tracking_ros.experiments.few_shot.experiment import run
 from beam_tracking_ros.experiments.few_shot.meta_learners import INNER_STEPS, EncodedTask, tuned_learner
+from beam_tracking_ros.experiments.few_shot.methods import train_ours
 from beam_tracking_ros.experiments.few_shot.protocol import Protocol
 from beam_tracking_ros.experiments.few_shot.report import tables
+from beam_tracking_ros.learning.settings import TrainingSettings
+from beam_tracking_ros.learning.tracker import few_shot
+from beam_tracking_ros.learning.workers import joined_workers
 from beam_tracking_ros.networks.papers.few_shot import CrossModal, RelationNetwork, WindowEncoder
 from beam_tracking_ros.tracking.model.relation import RelationCore
 
@@ -85,6 +89,26 @@ def test_the_protocol_keeps_codewords_and_episodes_apart(home_bag):
         assert np.array_equal(corpus.best[episode.queries], episode.beams[episode.answers])
 
 
+def test_training_never_aims_at_a_test_beams_direction(home_bag, monkeypatch):
+    protocol, aims = Protocol(read_drives(home_bag, ["birds_eye"]), 0.6, seed=0), []
+    relate, objective = few_shot.relate, few_shot.beam_objective
+
+    def noting_directions(located, pointing):
+        noting_directions.last = pointing.detach()
+        return relate(located, pointing)
+
+    def noting_aims(evidence, losses, weight):
+        aims.extend(noting_directions.last[torch.arange(len(losses)), losses.argmin(1)].tolist())
+        return objective(evidence, losses, weight)
+
+    monkeypatch.setattr(few_shot, "relate", noting_directions)
+    monkeypatch.setattr(few_shot, "beam_objective", noting_aims)
+    with joined_workers() as workers:
+        train_ours(protocol, ["birds_eye"], TrainingSettings(steps=2), workers)
+    sines = np.sin(protocol.corpus.ranked.beam_angles)
+    assert set(np.abs(np.subtract.outer(aims, sines)).argmin(axis=1) % 2) == {0}
+
+
 @pytest.mark.parametrize("method", INNER_STEPS)
 def test_each_baseline_solves_separable_tasks(method):
     torch.manual_seed(0)
@@ -95,7 +119,17 @@ def test_each_baseline_solves_separable_tasks(method):
             centres[:, None] + 0.05 * torch.randn(5, 2, 16),
             centres + 0.05 * torch.randn(5, 16),
             torch.arange(5),
+            centres.roll(1, 0),  # a head start that misleads
         )
+
+    assert tuned_learner(method, 5, draw, [draw()], episodes=4).accuracy([draw() for _ in range(4)]) == 1
+
+
+@pytest.mark.parametrize("method", INNER_STEPS)
+def test_each_baseline_takes_the_head_start_where_the_supports_tell_nothing(method):
+    def draw():
+        centres = torch.eye(16)[torch.randperm(16)[:5]]
+        return EncodedTask(torch.zeros(5, 1, 16), centres, torch.arange(5), centres)
 
     assert tuned_learner(method, 5, draw, [draw()], episodes=4).accuracy([draw() for _ in range(4)]) == 1
 
@@ -110,6 +144,7 @@ def test_the_experiment_writes_its_figures_and_plots(home_bag, away_bag, tmp_pat
     assert json.loads((tmp_path / "few-shot.json").read_text()) == results
     assert len(list(tmp_path.glob("few-shot-*.png"))) == 7
     assert all(len(row) == len(header) for _, header, rows in tables(results) for row in rows)
+    assert {"few-shot, zero-shot", "paper-few-shot, zero-shot"} < set(results["protocol"]["rows"])
     assert set(results["shares"]["3/7"]) == {"few-shot", "fine-tuning", "MAML", "Meta-SGD"}
     with pytest.raises(InputError, match="exists"):
         run([home_bag], tmp_path)
