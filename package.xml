@@ -25,6 +25,7 @@
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>tf2_ros_py</exec_depend>
   <exec_depend>tf_transformations</exec_depend>
+  <exec_depend>vision_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
   <!-- docs/vehicle.md installs the rest of setup.py's list in a virtual environment, which leaves these as they are.

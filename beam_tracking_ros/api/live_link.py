@@ -13,6 +13,7 @@ from beam_tracking_ros.common.limits import MAX_POINTS
 from beam_tracking_ros.nodes.ros.parameters import parameters_from
 from beam_tracking_ros.radio.numbering import report_of
 from beam_tracking_ros.sensing import readings
+from beam_tracking_ros.sensing.detections import box_candidates
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
 from beam_tracking_ros.sensing.readings import SECOND, Report
@@ -102,6 +103,17 @@ class LiveLink:
             raise InputError("a picture must be (rows, columns, 3) uint8, or the bytes of a JPEG or PNG")
         self._push(readings.Picture(_stamp(t), frame, image if isinstance(image, bytes) else np.array(image)))
 
+    def detections(self, t: float, boxes: ArrayLike) -> None:
+        """A detector's boxes (n, 4) in the picture of time `t`, in any order; there may be none.
+
+        Each is centre x, centre y, width and height, as shares of the picture.
+        """
+        array = _array(boxes, "boxes", None)
+        if array.shape != (0,) and array.shape[1:] != (4,):
+            raise InputError(f"boxes must have the shape (n, 4), not {array.shape}")
+        advice = "give shares of its width and height, not pixels"
+        self._link.see(box_candidates(_stamp(t), array.reshape(-1, 4), advice))
+
     def radar_cube(self, t: float, iq: ArrayLike, frame: str = "radar") -> None:
         """Complex samples (antennas * chirps, samples), as `site.chirp` describes them."""
         self._push(readings.RadarCube(_stamp(t), frame, _array(iq, "a radar cube", 2, np.complex64)))
@@ -164,13 +176,13 @@ def _stamp(t: float) -> int:
     return round(float(t) * 1e6) * (SECOND // 1_000_000) or 1
 
 
-def _array(values: Any, what: str, dimensions: int, kind: type = np.float32) -> np.ndarray:
+def _array(values: Any, what: str, dimensions: int | None, kind: type = np.float32) -> np.ndarray:
     """A copy, since a driver may use its buffer again."""
     try:
         array: np.ndarray = np.array(values, kind)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{what} must be numbers ({error})") from None
-    if array.ndim != dimensions:
+    if dimensions not in (None, array.ndim):
         raise InputError(f"{what} must have {dimensions} dimensions, not the shape {array.shape}")
     return array
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_MESSAGE_BYTES
-from beam_tracking_ros.recordings.codecs.pictures import packed_size
+from beam_tracking_ros.sensing.maps.camera import packed_size
 from beam_tracking_ros.sensing.readings import Picture
 
 CAMERA_FRAME = "camera"

@@ -17,8 +17,17 @@ from beam_tracking_ros.drives.spill import Spill, Spilled
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.frame import Frame
-from beam_tracking_ros.sensing.fusion import Fusion
-from beam_tracking_ros.sensing.readings import SECOND, Cloud, Reading, Report, Stamped, VoxelMatrix
+from beam_tracking_ros.sensing.fusion import Fused, Fusion
+from beam_tracking_ros.sensing.readings import (
+    SECOND,
+    Candidates,
+    Cloud,
+    Detections,
+    Reading,
+    Report,
+    Stamped,
+    VoxelMatrix,
+)
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.inputs.observation import Observation
 from beam_tracking_ros.tracking.losses import best_of
@@ -53,6 +62,8 @@ class Drive:
     link: str = ""  # its namespace, in a bag of several links
     recording_lag: int = 0  # ns from a stamp to the bag's own time, which all links share
     traffic: tuple[int, int] | None = None  # the stamps between which it or a link beside it was driving
+    # Each with the first stamp at which it was in hand. A time block has its whole drive's.
+    candidates: list[tuple[int, Candidates]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if not len(self.frame_of):
@@ -127,6 +138,14 @@ class Drive:
             stamp = int(self.frame_stamps[slot])
             yield Observation(stamp, self.number, index, self.site, motion[slot], self.views(slot, views), {})
 
+    def arrived_candidates(self) -> list[list[Candidates]]:
+        """For each slot, those that have arrived since the slot before."""
+        arrived: list[list[Candidates]] = [[] for _ in range(len(self) + 1)]
+        slots = np.searchsorted(self.stamps, [due for due, _ in self.candidates])
+        for slot, (_, candidates) in zip(slots, self.candidates, strict=True):
+            arrived[slot].append(candidates)
+        return arrived[:-1]
+
     def block(self, slots: slice, episode: int) -> "Drive":
         return replace(
             self, episode=episode, first=self.first + slots.start, stamps=self.stamps[slots],
@@ -146,6 +165,7 @@ class _Draft:
     motion: list[np.ndarray] = field(default_factory=list)
     spilled: list[dict[str, Spilled]] = field(default_factory=list)
     sensors: set[str] = field(default_factory=set)
+    candidates: list[tuple[int, Candidates]] = field(default_factory=list)  # with their recorded times
 
 
 def read_drives(
@@ -184,17 +204,22 @@ def _drives_of_link(
     problems = Counter[str]()
     draft: _Draft | None = None
     reports: list[Report] = []
+    seen: list[tuple[int, Candidates]] = []  # since the last frame
     arrivals = _Arrivals()
     truth = {report.stamp: report.powers for report in bag.true_reports()}
     for event in _fused(arrivals.noted(bag.readings()), fusion):
         if isinstance(event, Report):
             reports.append(event)
             continue
+        if isinstance(event, Candidates):
+            seen.append((arrivals.latest, event))
+            continue
         number, lag = first_number + event.drive, arrivals.latest - event.stamp
         if draft is None or event.index == 0:
             # The reports since the last frame may be early ones of the new drive.
             early = _take_early_reports(reports, draft, event.stamp)
             if draft is not None:
+                draft.candidates += seen  # a link leaves out those that are of the other drive
                 drives.append(_finished(bag.path, draft, reports, truth))
             draft, reports = _Draft(number, event.site, _scan_checksum(event), lag), early
         make = wanted is None or wanted(number, _episode(number, event.site))
@@ -204,17 +229,27 @@ def _drives_of_link(
         draft.motion.append(observation.motion)
         draft.spilled.append({name: spill.add(view) for name, view in observation.views.items()})
         draft.sensors.update(event.readings)
+        draft.candidates += seen
+        seen.clear()
         if event.index:  # a drive's first frame cannot have a heading from its track yet
             problems.update(event.problems)
     if draft is None:
         raise InputError(
             f"{bag.path} holds no LIDAR, camera, radar, GNSS or radio messages: see `beamtrack inspect`"
         )
+    draft.candidates += seen
     drives.append(_finished(bag.path, draft, reports, truth))
     for problem, count in problems.items():
         logger.warning("%s: %s (%d frames)", bag.path, problem, count)
     delay = report_delay(arrivals.lateness)
-    return [replace(drive, report_delay=delay) for drive in drives]
+    return [replace(drive, report_delay=delay, candidates=_in_hand(drive, delay)) for drive in drives]
+
+
+def _in_hand(drive: Drive, report_delay: float) -> list[tuple[int, Candidates]]:
+    """Its candidates, with their recorded times put on the slots' clock."""
+    # A slot is decided when its frame is complete. A frame that a report makes is later than its slot.
+    lag = drive.recording_lag - (0 if drive.sensors else round(report_delay * SECOND))
+    return [(max(time - lag, each.stamp), each) for time, each in drive.candidates]
 
 
 def _in_shared_episodes(drives: list[Drive]) -> list[Drive]:
@@ -246,11 +281,11 @@ def _in_shared_episodes(drives: list[Drive]) -> list[Drive]:
     return [drive for stretch in stretches for drive in stretch]
 
 
-def fused(bag: Bag, fusion: Fusion) -> Iterator[Frame | Report]:
+def fused(bag: Bag, fusion: Fusion) -> Iterator[Fused]:
     return _fused(bag.readings(), fusion)
 
 
-def _fused(readings: Iterable[tuple[Reading, int]], fusion: Fusion) -> Iterator[Frame | Report]:
+def _fused(readings: Iterable[tuple[Reading, int]], fusion: Fusion) -> Iterator[Fused]:
     for reading, time in readings:
         yield from fusion.push(reading, time)
     yield from fusion.flush()
@@ -265,7 +300,8 @@ class _Arrivals:
 
     def noted(self, readings: Iterable[tuple[Reading, int]]) -> Iterator[tuple[Reading, int]]:
         for reading, self.latest in readings:
-            if isinstance(reading, Stamped) and reading.stamp:
+            # A detector's time says nothing of the recorder's clock.
+            if isinstance(reading, Stamped) and reading.stamp and not isinstance(reading, Detections):
                 own = self.lateness[reading.sensor]
                 if len(own) < TIMED_MESSAGES:
                     own.append(self.latest - reading.stamp)
@@ -316,7 +352,7 @@ def _finished(bag: Path, draft: _Draft, reports: list[Report], truth: dict[int, 
         carried(motion[frame_of], (stamps - frames[frame_of]) / SECOND), powers,
         [draft.spilled[frame] for frame in frame_of], frozenset(draft.sensors), fingerprint,
         frame_of=frame_of, frame_stamps=frames[frame_of], true_powers=true_powers,
-        recording_lag=draft.recording_lag,
+        recording_lag=draft.recording_lag, candidates=draft.candidates,
     )  # fmt: skip
 
 

@@ -143,10 +143,14 @@ def _play_drive(
     # Sweeps that were recorded in whole dB are exact on no radio, so there the rule's own revision counts.
     exact = not (radio.noise or radio.step) and bool(np.nan_to_num(drive.powers % 1).any())
     instant = policy.probing and not (radio.delay or lag)
+    candidates = drive.arrived_candidates()
     rule.begin_drive()
     for slot, stamp in enumerate(drive.stamps.tolist()):
         if slot >= lag and drive.new_frame[slot - lag]:
             rule.observe(next(frames))
+        if slot >= lag and isinstance(rule, Link):  # no baseline has a use for them
+            for each in candidates[slot - lag]:
+                rule.see(each)
         while on_the_way and on_the_way[0][0] <= slot:
             rule.report(on_the_way.popleft()[1])
             reports += 1

@@ -14,13 +14,13 @@ from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.radio.numbering import fits
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import decode
-from beam_tracking_ros.recordings.codecs.pictures import packed_size
 from beam_tracking_ros.recordings.matching.inputs import match_topics, role_by_name, role_by_type
 from beam_tracking_ros.recordings.matching.links import link_choices
 from beam_tracking_ros.recordings.scans import read_scan
 from beam_tracking_ros.recordings.storage.base import StoredTopic
 from beam_tracking_ros.recordings.storage.recording import Recording, as_cdr
 from beam_tracking_ros.sensing import readings
+from beam_tracking_ros.sensing.maps.camera import size_of
 from beam_tracking_ros.sensing.navigation.heading import is_placeholder
 from beam_tracking_ros.sensing.navigation.poses import FrameTree
 from beam_tracking_ros.sensing.powers import PowerScale
@@ -61,9 +61,9 @@ def _describe_first(reading: Reading) -> dict[str, Any]:
     if isinstance(reading, readings.Cloud | readings.RadarPoints):
         facts |= _describe_points(reading.points)
     elif isinstance(reading, readings.Picture):
-        image = reading.image
-        size = packed_size(image) if isinstance(image, bytes) else image.shape[1::-1]
-        facts["width"], facts["height"] = size
+        facts["width"], facts["height"] = size_of(reading.image)
+    elif isinstance(reading, readings.PictureSize):
+        facts["width"], facts["height"] = reading.width, reading.height
     elif isinstance(reading, readings.Report):
         facts["beams"] = len(reading.powers)
     elif isinstance(reading, readings.RadarCube):

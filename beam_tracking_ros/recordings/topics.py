@@ -8,6 +8,8 @@ ODOMETRY = "odom"
 OBJECTS = "objects"
 CAMERA = "camera/image"
 CAMERA_COMPRESSED = "camera/image/compressed"
+CAMERA_INFO = "camera/camera_info"
+DETECTIONS = "camera/detections"
 RADAR_CUBE = "radar/cube"
 RADAR_POINTS = "radar/points"
 POWERS = "radio/powers"
@@ -27,6 +29,8 @@ ODOMETRY_TYPE = "nav_msgs/msg/Odometry"
 MARKERS_TYPE = "visualization_msgs/msg/MarkerArray"
 IMAGE_TYPE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE_TYPE = "sensor_msgs/msg/CompressedImage"
+CAMERA_INFO_TYPE = "sensor_msgs/msg/CameraInfo"
+DETECTIONS_TYPE = "vision_msgs/msg/Detection2DArray"
 INT32_TYPE = "std_msgs/msg/Int32"
 STRING_TYPE = "std_msgs/msg/String"
 TRANSFORMS_TYPE = "tf2_msgs/msg/TFMessage"
@@ -41,6 +45,8 @@ INPUT_TOPICS: dict[str, tuple[str, ...]] = {
     OBJECTS: (MARKERS_TYPE,),
     CAMERA: (IMAGE_TYPE,),
     CAMERA_COMPRESSED: (COMPRESSED_IMAGE_TYPE,),
+    CAMERA_INFO: (CAMERA_INFO_TYPE,),
+    DETECTIONS: (DETECTIONS_TYPE,),
     RADAR_CUBE: (IMAGE_TYPE,),
     RADAR_POINTS: (POINT_CLOUD_TYPE,),
     POWERS: (IMAGE_TYPE,),
@@ -54,6 +60,8 @@ INPUT_TOPICS: dict[str, tuple[str, ...]] = {
 
 # These describe the site, the rig or the drive. The other inputs are measurements, with stamps.
 CONTEXT_TOPICS = (BASE_STATION, DRIVE, SITE, TF_STATIC, TF)
+# These pass beside the frames, so they neither begin one nor are matched to one.
+UNFRAMED_TOPICS = (CAMERA_INFO, DETECTIONS)
 # Published once and kept for late subscribers.
 LATCHED_TOPICS = (SITE, TF_STATIC)
 

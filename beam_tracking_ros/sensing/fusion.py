@@ -11,6 +11,7 @@ import numpy as np
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.radio.numbering import as_listed
 from beam_tracking_ros.sensing.clocks import ClockAligner
+from beam_tracking_ros.sensing.detections import PixelScale
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.navigation.heading import Compass, HeadingSources
 from beam_tracking_ros.sensing.navigation.height import on_the_road, road_level, roof_height
@@ -19,9 +20,13 @@ from beam_tracking_ros.sensing.navigation.poses import FrameTree, pose_matrix
 from beam_tracking_ros.sensing.powers import PowerScale
 from beam_tracking_ros.sensing.readings import (
     BaseStationFix,
+    Candidates,
+    Detections,
     DriveNumber,
     Fix,
     Heading,
+    Picture,
+    PictureSize,
     Reading,
     Report,
     Stamped,
@@ -32,6 +37,8 @@ from beam_tracking_ros.sensing.synchroniser import Bundle, Synchroniser
 
 PLACED_SENSORS = ("lidar", "objects", "camera", "radar")
 FLYING_HEIGHT = 15.0  # m above the array, from which a vehicle may not be on the road after all
+
+Fused = Frame | Report | Candidates
 
 
 class Fusion:
@@ -47,7 +54,8 @@ class Fusion:
         self._keep_going = keep_going
         self._announced = self._surveyed = Site()  # from the topics `site` and `base_station/fix`
         self._powers = PowerScale()
-        self._refusal: str | None = None  # of a report since the last frame
+        self._refusal: str | None = None  # of a report or of boxes, since the last frame
+        self._pixels = PixelScale()
         self._heading_sources = HeadingSources()
         self._compass: Compass | None = None
         self._clocks = ClockAligner()
@@ -79,14 +87,22 @@ class Fusion:
         self._fallback = fallback
         self._merge_site()
 
-    def push(self, reading: Reading, received: int, hold: bool = False) -> list[Frame | Report]:
+    def push(self, reading: Reading, received: int, hold: bool = False) -> list[Fused]:
         """The frames that this reading completes; then, for a report, the report on the frames' clock.
 
         With `hold`, the reading's own frame waits for `flush` or for the next frame.
+        Boxes go straight through as candidates: they make no frame, and no frame waits for them.
         """
+        if isinstance(reading, Detections):
+            return self._candidates(reading, received)
+        if isinstance(reading, PictureSize):
+            self._pixels.note(reading)
+            return []
         if isinstance(reading, Stamped):
             if isinstance(reading, Report):
                 reading = self.understood(reading)
+            elif isinstance(reading, Picture):
+                self._pixels.note(reading)
             elif isinstance(reading, Heading) and not self._heading_sources.accepts(reading, received):
                 return []
             stamp = self._clocks.align(reading.sensor, reading.stamp, received)
@@ -123,6 +139,14 @@ class Fusion:
             self._refusal = str(error)
             powers = np.full_like(report.powers, np.nan)
         return Report(report.stamp, as_listed(powers, self.site.codebook))
+
+    def _candidates(self, detections: Detections, received: int) -> list[Fused]:
+        stamp = self._clocks.align(detections.sensor, detections.stamp, received)
+        try:
+            return [self._pixels.candidates(replace(detections, stamp=stamp), self.site.picture_size)]
+        except InputError as error:
+            self._refusal = self._refusal or f"detections: {error}"
+            return []
 
     def _place_base_station(self, fix: BaseStationFix) -> None:
         if not (abs(fix.latitude) <= 90 and abs(fix.longitude) <= 180):

@@ -65,6 +65,24 @@ class Picture(Stamped):
 
 
 @dataclass(frozen=True, eq=False)
+class Detections(Stamped):
+    sensor = "detections"
+    frame_id: str
+    boxes: np.ndarray  # (n, 4) pixels: centre x, centre y, width, height
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates(Stamped):
+    """The things in one sensor's view that might be the link, the likeliest first."""
+
+    sensor = "candidates"
+    view: str  # the sensor that saw them
+    # (n, d) float32. The first column runs across the view from 0 to 1. The rest, on a like scale, only help
+    # to know a candidate again.
+    features: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class RadarCube(Stamped):
     sensor = "radar"
     frame_id: str
@@ -106,6 +124,12 @@ class BaseStationFix:
 
 
 @dataclass(frozen=True)
+class PictureSize:
+    width: int  # pixels; 0 if unknown
+    height: int
+
+
+@dataclass(frozen=True)
 class DriveNumber:
     number: int
 
@@ -125,4 +149,4 @@ class StaticTransforms:
     transforms: tuple[Transform, ...]
 
 
-Reading = Stamped | BaseStationFix | DriveNumber | StaticTransforms | Site
+Reading = Stamped | BaseStationFix | PictureSize | DriveNumber | StaticTransforms | Site

@@ -72,6 +72,9 @@ class Site(Settings):
     max_range: Positive | None = Field(None, description="LIDAR returns farther than this are dropped")
     mounts: dict[str, Mount] | None = Field(None, description="sensor poses by frame id")
     chirp: Chirp | None = None
+    picture_size: tuple[Count, Count] | None = Field(
+        None, description="width and height of the picture in whose pixels camera/detections counts"
+    )
     power_unit: PowerUnit | None = Field(None, description="of radio/powers; dB unless it is stated")
     driver_topics: dict[str, str] | None = Field(
         None, description="the `topics` that a bag was recorded with"

@@ -12,10 +12,12 @@ import numpy as np
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.sensing.readings import SECOND, Candidates, Report
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
 from beam_tracking_ros.tracking.batches import Steps, run_alone
+from beam_tracking_ros.tracking.filter.belief import Sensed
+from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
 from beam_tracking_ros.tracking.filter.memories import SiteMemories
 from beam_tracking_ros.tracking.forecast import Forecast
 from beam_tracking_ros.tracking.inputs.observation import Observation
@@ -26,6 +28,8 @@ from beam_tracking_ros.tracking.monitor import LinkStatus, State
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.reports import MAX_REPORTS
 from beam_tracking_ros.tracking.tracker import RadioRecord, Tracker
+
+UNREAD_CANDIDATES = 4  # readings kept for the next slot, so that a flood of them cannot slow it
 
 
 class Link:
@@ -38,6 +42,7 @@ class Link:
         self.latest: Forecast | None = None
         self._observation: Observation | None = None
         self._inbox: deque[Report] = deque()
+        self._candidates: deque[Candidates] = deque(maxlen=UNREAD_CANDIDATES)
         self._sizes: deque[int] = deque(maxlen=5)  # of the last reports: one bad report decides nothing
         self._unused: Counter[str] = Counter()
         self._installation: Installation | None = None
@@ -53,6 +58,10 @@ class Link:
     def observe(self, observation: Observation) -> None:
         """The sensors only inform: the next slot uses the newest frame, whenever that is."""
         self._observation, self.site = observation, observation.site
+
+    def see(self, candidates: Candidates) -> None:
+        """They too only inform. They are no part of a frame, since a detector is later than its camera."""
+        self._candidates.append(candidates)
 
     def report(self, report: Report) -> None:
         """Raises InputError for a report of the wrong length, which is then counted and left out."""
@@ -90,6 +99,7 @@ class Link:
         reports = self._take_reports(place, stamp)
         step = place.step or self._radio.slots.period / SECOND
         sensed, own_forecast = yield from place.sources.at(stamp, self._observation, reports, self.policy)
+        sensed = self._spot(place, stamp, sensed)
         tracker, index = self._tracker, 0
         if tracker is None or latest is None:
             lattice = Lattice(place.grids, place.filters, stamp)
@@ -99,6 +109,7 @@ class Link:
             if stamp == latest.stamp:
                 if reports and self.policy.probing:
                     beam, power = yield from tracker.revise(stamp, sensed, reports)
+                    self._teach_spotters(place, tracker)
                     self.latest = replace(
                         latest, beam=int(place.order[beam]), power=power, state=self._state(stamp)
                     )
@@ -106,6 +117,7 @@ class Link:
                     self._inbox.extend(Report(each.stamp, each.powers[place.by_id]) for each in reports)
                 return self.latest or latest
         verdict = yield from tracker.decide(stamp, sensed, reports, step, place.sources.wanted)
+        self._teach_spotters(place, tracker)
         probabilities, choices, beam = verdict.probabilities, verdict.losses.argmin(axis=1), verdict.beam
         if own_forecast is not None:
             probabilities, choices = own_forecast, own_forecast.argmax(axis=1)
@@ -124,7 +136,8 @@ class Link:
             state = State.NO_REPORTS if self._unused and not self._inbox else State.SEARCHING
             return LinkStatus(state, math.nan, math.nan, 0.0, 0.0, self._unused.copy(), False)
         age = math.nan if tracker.newest_report is None else (stamp - tracker.newest_report) / SECOND
-        mismatch = place.away or (place.step is not None and bool(tracker.belief.agreement.sum() < 0))
+        agreement = tracker.belief.agreement[:, :PRIOR_SOURCES]  # of the model's own sources
+        mismatch = place.away or (place.step is not None and bool(agreement.sum() < 0))
         return LinkStatus(
             self._state(stamp), self.latest.power, age, tracker.probes_per_slot,
             radio.clock.offset / SECOND, self._unused + radio.unused, mismatch,
@@ -139,6 +152,25 @@ class Link:
         if self._outlived:
             return State.NO_REPORTS
         return self._tracker.state(stamp)
+
+    def _spot(self, place: Installation, stamp: int, sensed: Sensed) -> Sensed:
+        """`sensed`, with the priors of the candidates."""
+        if self._tracker is None:
+            place.spotters.clear()
+        while self._candidates:
+            # One wild stamp must not make all that follow look late.
+            if abs((candidates := self._candidates.popleft()).stamp - stamp) <= DRIVE_GAP:
+                place.see(candidates)
+        return place.with_candidates(stamp, sensed)
+
+    @staticmethod
+    def _teach_spotters(place: Installation, tracker: Tracker) -> None:
+        """A blocked link may be on a reflection, which says nothing of where the vehicle is."""
+        if not place.spotters or tracker.newest_report is None:
+            return
+        if tracker.lattice.monitor.state(expects_reports=False) is not State.BLOCKED:
+            for spotter in place.spotters.values():
+                spotter.learn(tracker.newest_report, tracker.lattice.leading, tracker.belief.scalars)
 
     def _install(self) -> Installation:
         """The model at this site. A model that does not fit the radio serves no beam."""

@@ -90,7 +90,7 @@ class Lockstep:
         self._player.tell_time(message.time)
         if isinstance(reading, Report):
             self._steps.append(_inline("take", blank(reading), self._time))
-        elif message.topic == topics.TF_STATIC:
+        elif message.topic not in self._player.outputs:  # mounts, or boxes where ROS lacks their type
             inline = message.raw.hex()
             self._steps.append(CueStep(action="take", topic=message.topic, time=self._time, inline=inline))
         else:

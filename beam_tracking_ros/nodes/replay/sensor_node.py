@@ -10,7 +10,7 @@ from beam_tracking_ros.recordings.reader import Topic
 SENSOR_TOPICS = {
     "lidar": (topics.LIDAR, topics.OBJECTS, topics.VOXELS, topics.COORDINATES),
     "gnss": (topics.GNSS, topics.BASE_STATION, topics.IMU, topics.ODOMETRY),
-    "camera": (topics.CAMERA, topics.CAMERA_COMPRESSED),
+    "camera": (topics.CAMERA, topics.CAMERA_COMPRESSED, topics.CAMERA_INFO, topics.DETECTIONS),
     "radar": (topics.RADAR_CUBE, topics.RADAR_POINTS),
     "radio": (topics.POWERS,),
 }
@@ -22,8 +22,11 @@ class SensorNode(BaseNode):
     def __init__(self, sensor: str, held: Mapping[str, Topic]) -> None:
         # Its parameters are the player's, and every service slows the executor.
         super().__init__(sensor, start_parameter_services=False)
-        self.outputs = {
-            topic: self.advertise(held[topic].msgtype, topic, qos(queue_depth(topic)))
-            for topic in SENSOR_TOPICS[sensor]
-            if topic in held
-        }
+        self.outputs = {}
+        for topic in [topic for topic in SENSOR_TOPICS[sensor] if topic in held]:
+            try:
+                self.outputs[topic] = self.advertise(held[topic].msgtype, topic, qos(queue_depth(topic)))
+            except ImportError as error:
+                if topic != topics.DETECTIONS:
+                    raise
+                self.complain(f"{topic} is not published for other nodes: {error}")

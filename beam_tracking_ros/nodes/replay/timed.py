@@ -20,7 +20,14 @@ GAP_PLAYED = 0.2  # s spent on the silence between two drives, however long it w
 MOST_BEHIND = 0.25  # s; after a longer stall the replay goes on from there, not in a burst
 CLOCK_PERIOD = 0.02  # s between wake-ups while /clock is published
 
-_NOT_ANCHORS = (topics.OBJECTS, topics.BASE_STATION, topics.IMU, topics.ODOMETRY, topics.POWERS)
+_NOT_ANCHORS = (
+    topics.OBJECTS,
+    topics.BASE_STATION,
+    topics.IMU,
+    topics.ODOMETRY,
+    topics.POWERS,
+    *topics.UNFRAMED_TOPICS,
+)
 _ANCHORS = {topic for names in SENSOR_TOPICS.values() for topic in names}.difference(_NOT_ANCHORS)
 
 
@@ -84,7 +91,7 @@ class Timed:
             if topic == topics.DRIVE and player.radio:
                 with suppress(InputError):  # the fusion node will say what is wrong with it
                     player.radio.next_drive = getattr(decode(topic, msgtype, raw), "number", 0)
-            if topic == topics.TF_STATIC:
+            if topic in (topics.TF_STATIC, topics.DETECTIONS) and topic not in player.outputs:
                 player.send_cue([CueStep(action="take", topic=topic, time=time.time_ns(), inline=raw.hex())])
             elif topic == topics.POWERS and player.radio:
                 player.radio.play(raw, with_frame)

@@ -2,7 +2,10 @@
 
 import struct
 from collections import Counter
+from contextlib import suppress
 from typing import NamedTuple
+
+import numpy as np
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.nodes.ros.cues import Mark
@@ -10,15 +13,17 @@ from beam_tracking_ros.nodes.ros.messages import FRAME, unwrapped, wrapped
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import decode, encode
 from beam_tracking_ros.sensing.frame import Frame
-from beam_tracking_ros.sensing.readings import Report
+from beam_tracking_ros.sensing.readings import Candidates, Report
+from beam_tracking_ros.tracking.filter.priors import SPOTTED_VIEWS
 from beam_tracking_ros.tracking.inputs.observation import Observation
 
 _HEAD = struct.Struct("<cH")  # the kind of item, and the length of the link's name
+_CANDIDATES = struct.Struct("<qBB")  # the stamp, the view's number, and the features of each
 
 
 class Delivery(NamedTuple):
     link: str
-    item: Frame | Observation | Report | Mark | None  # None: the link has expired
+    item: Frame | Observation | Report | Candidates | Mark | None  # None: the link has expired
     arrived: int  # ns on this machine's system clock
 
 
@@ -42,6 +47,9 @@ def pack(delivery: Delivery, signature: str) -> bytes:
         kind, body = b"O", item.to_bytes(signature)
     elif isinstance(item, Report):
         kind, body = b"R", encode(item)[2]
+    elif isinstance(item, Candidates):
+        head = _CANDIDATES.pack(item.stamp, SPOTTED_VIEWS.index(item.view), item.features.shape[1])
+        kind, body = b"C", head + item.features.astype("<f4").tobytes()
     else:
         kind, body = (b"M", item.to_message()) if isinstance(item, Mark) else (b"X", b"")
     return wrapped(b"".join([_HEAD.pack(kind, len(name)), name, body]))
@@ -60,6 +68,17 @@ def unpack(raw: bytes, signature: str, arrived: int) -> Delivery:
         report = decode(topics.POWERS, topics.IMAGE_TYPE, body)
         assert isinstance(report, Report)
         return Delivery(link, report, arrived)
+    if kind == b"C":
+        return Delivery(link, _candidates(body), arrived)
     if kind not in (b"M", b"X"):
         raise InputError(f"{FRAME}: not a frame")
     return Delivery(link, Mark.from_message(body) if kind == b"M" else None, arrived)
+
+
+def _candidates(body: bytes) -> Candidates:
+    with suppress(struct.error, ValueError, IndexError):
+        stamp, view, columns = _CANDIDATES.unpack_from(body)
+        features = np.frombuffer(body, "<f4", offset=_CANDIDATES.size).reshape(-1, columns)
+        if np.isfinite(features).all():
+            return Candidates(stamp, SPOTTED_VIEWS[view], features)
+    raise InputError(f"{FRAME}: not a frame")

@@ -75,7 +75,9 @@ class FusionParameters(OutboxParameters):
     @classmethod
     def _sensors(cls, topics: tuple[str, ...]) -> tuple[str, ...]:
         sensors = [
-            topic for topic in names.INPUT_TOPICS if topic not in (*names.CONTEXT_TOPICS, names.POWERS)
+            topic
+            for topic in names.INPUT_TOPICS
+            if topic not in (*names.CONTEXT_TOPICS, *names.UNFRAMED_TOPICS, names.POWERS)
         ]
         if not set(topics) <= set(sensors) or len(set(topics)) < len(topics):
             raise ValueError(f"choose different inputs from {', '.join(sensors)}")

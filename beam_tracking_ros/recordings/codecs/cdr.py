@@ -5,6 +5,7 @@ from typing import Any
 
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys.base import Nodetype
 
 from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_MESSAGE_BYTES
@@ -12,6 +13,37 @@ from beam_tracking_ros.sensing.readings import SECOND
 
 # The types that we use have had the same layout since Humble. rosbags compiles each at its first use.
 TYPES = get_typestore(Stores.ROS2_JAZZY)
+
+
+def _register_vision_msgs() -> None:
+    """Version 4, as in Humble and later. The fields are given parsed, since parsing slows a node's start."""
+    text, number = (Nodetype.BASE, ("string", 0)), (Nodetype.BASE, ("float64", 0))
+
+    def named(name: str, package: str = "vision_msgs") -> Any:
+        return Nodetype.NAME, f"{package}/msg/{name}"
+
+    def listed(name: str) -> Any:
+        return Nodetype.SEQUENCE, (named(name), 0)
+
+    stamp, pose = named("Header", "std_msgs"), named("PoseWithCovariance", "geometry_msgs")
+    fields: dict[str, dict[str, Any]] = {
+        "Point2D": {"x": number, "y": number},
+        "Pose2D": {"position": named("Point2D"), "theta": number},
+        "BoundingBox2D": {"center": named("Pose2D"), "size_x": number, "size_y": number},
+        "ObjectHypothesis": {"class_id": text, "score": number},
+        "ObjectHypothesisWithPose": {"hypothesis": named("ObjectHypothesis"), "pose": pose},
+        "Detection2D": {
+            "header": stamp,
+            "results": listed("ObjectHypothesisWithPose"),
+            "bbox": named("BoundingBox2D"),
+            "id": text,
+        },
+        "Detection2DArray": {"header": stamp, "detections": listed("Detection2D")},
+    }
+    TYPES.register({f"vision_msgs/msg/{name}": ([], list(own.items())) for name, own in fields.items()})
+
+
+_register_vision_msgs()
 # What rosbags' generated code raises on damaged bytes.
 DAMAGE = (SerdeError, struct.error, ValueError, IndexError, OverflowError, AssertionError)
 

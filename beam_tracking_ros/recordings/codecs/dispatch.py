@@ -3,9 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.common.errors import InputError, check_limit
+from beam_tracking_ros.common.limits import MAX_DETECTIONS_BYTES
 from beam_tracking_ros.recordings import topics
-from beam_tracking_ros.recordings.codecs import boxes, clouds, context, images, navigation, pictures
+from beam_tracking_ros.recordings.codecs import (
+    boxes,
+    clouds,
+    context,
+    detections,
+    images,
+    navigation,
+    pictures,
+)
 from beam_tracking_ros.recordings.codecs.cdr import deserialize
 from beam_tracking_ros.sensing import readings
 from beam_tracking_ros.sensing.readings import Reading
@@ -20,6 +29,8 @@ _DECODERS: dict[str, Callable[[Any], Reading]] = {
     topics.OBJECTS: boxes.decode_boxes,
     topics.CAMERA: pictures.decode_picture,
     topics.CAMERA_COMPRESSED: pictures.decode_packed_picture,
+    topics.CAMERA_INFO: detections.decode_camera_info,
+    topics.DETECTIONS: detections.decode_detections,
     topics.RADAR_CUBE: images.decode_cube,
     topics.RADAR_POINTS: clouds.decode_radar_points,
     topics.POWERS: images.decode_report,
@@ -54,6 +65,8 @@ def decode(topic: str, msgtype: str, raw: bytes) -> Reading:
         raise InputError(f"{topic}: the type is {msgtype}, not {' or '.join(topics.INPUT_TOPICS[topic])}")
     decoder = clouds.decode_scan if msgtype == topics.LASER_SCAN_TYPE else _DECODERS[topic]
     try:
+        if topic == topics.DETECTIONS:
+            check_limit("message bytes", len(raw), MAX_DETECTIONS_BYTES)
         return decoder(deserialize(msgtype, raw))
     except InputError as error:
         raise InputError(f"{topic}: {error}") from None

@@ -1,7 +1,5 @@
 """Camera pictures. OpenCV and Pillow load at the first one, so that a rig without a camera starts sooner."""
 
-import io
-import struct
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ from beam_tracking_ros.common.limits import MAX_IMAGE_PIXELS
 from beam_tracking_ros.recordings.codecs.cdr import build, frame_of, header, serialize, stamp_of
 from beam_tracking_ros.recordings.codecs.images import image_bytes, pixels
 from beam_tracking_ros.recordings.topics import COMPRESSED_IMAGE_TYPE
-from beam_tracking_ros.sensing.maps.camera import PNG_MAGIC, eight_bits
+from beam_tracking_ros.sensing.maps.camera import PNG_MAGIC, eight_bits, packed_size
 from beam_tracking_ros.sensing.readings import Picture
 
 # Channels, and OpenCV's conversion to BGR. OpenCV names a Bayer pattern by its second row, ROS by its first.
@@ -62,19 +60,6 @@ def decode_picture(message: Any) -> Picture:
         except cv2.error:
             raise InputError(f"{encoding} cannot be {message.width} x {message.height} pixels") from None
     return Picture(stamp_of(message), frame_of(message), image)
-
-
-def packed_size(data: bytes) -> tuple[int, int]:
-    """The width and height that a JPEG or PNG declares, checked against the limit without unpacking it."""
-    from PIL import JpegImagePlugin, PngImagePlugin
-
-    opener = PngImagePlugin.PngImageFile if data.startswith(PNG_MAGIC) else JpegImagePlugin.JpegImageFile
-    try:
-        width, height = opener(io.BytesIO(data)).size
-    except (SyntaxError, OSError, ValueError, struct.error):
-        raise InputError("the picture is damaged, or is neither JPEG nor PNG") from None
-    check_limit("image pixels", width * height, MAX_IMAGE_PIXELS)
-    return width, height
 
 
 def decode_packed_picture(message: Any) -> Picture:

@@ -21,6 +21,8 @@ _ROLE_OF_TYPE = {
     topics.ODOMETRY_TYPE: topics.ODOMETRY,
     topics.MARKERS_TYPE: topics.OBJECTS,
     topics.COMPRESSED_IMAGE_TYPE: topics.CAMERA_COMPRESSED,
+    topics.CAMERA_INFO_TYPE: topics.CAMERA_INFO,
+    topics.DETECTIONS_TYPE: topics.DETECTIONS,
 }
 # Two ways to deliver one sensor. Where one is there, the other is not looked for by type.
 _PAIRS = [
@@ -85,7 +87,10 @@ def role_by_type(recording: Recording, channel: StoredTopic, depth_too: bool = F
 
 
 def is_readable(channel: StoredTopic) -> bool:
-    return channel.serialization in ("cdr", "ros1")
+    """ROS 1's detections have other fields."""
+    return channel.serialization == "cdr" or (
+        channel.serialization == "ros1" and channel.msgtype != topics.DETECTIONS_TYPE
+    )
 
 
 def _chosen_channel(recording: Recording, name: str, topic: str) -> StoredTopic:
@@ -166,7 +171,7 @@ def match_topics(recording: Recording, chosen: Mapping[str, str], only: Collecti
     def settle(name: str, channels: list[StoredTopic]) -> None:
         if len(channels) == 1:
             inputs[name] = channels[0]
-        elif channels and name != topics.TF:  # most bags need no mount from it
+        elif channels and name not in (topics.TF, topics.CAMERA_INFO):  # most bags need neither
             names = sorted(channel.name for channel in channels)
             ambiguities[name] = (
                 f"several topics could be {name}: {', '.join(names)}. "
@@ -184,6 +189,8 @@ def match_topics(recording: Recording, chosen: Mapping[str, str], only: Collecti
         if {name, _ALTERNATIVE.get(name)}.isdisjoint([*inputs, *ambiguities]):
             channels = [channel for channel, role in typed.items() if role == name]
             settle(name, [c for c in channels if c.msgtype == INPUT_TOPICS[name][0]] or channels)
+    if topics.DETECTIONS not in inputs:  # only boxes need the picture's size
+        inputs.pop(topics.CAMERA_INFO, None)
     # In a recording of our own nodes the matrices are outputs, which fusion makes again from their sources.
     ran_tracker = any(is_named(channel.name, "beam_forecast") for channel in recording.counts)
     if ran_tracker and (topics.LIDAR in inputs or topics.OBJECTS in inputs):

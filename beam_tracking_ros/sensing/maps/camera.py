@@ -4,10 +4,12 @@ Pictures here are (3, rows, columns) uint8, blue first. OpenCV and Pillow load a
 """
 
 import io
+import struct
 
 import numpy as np
 
-from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.common.errors import InputError, check_limit
+from beam_tracking_ros.common.limits import MAX_IMAGE_PIXELS
 
 PNG_MAGIC = b"\x89PNG"
 TARGET_BRIGHTNESS = 0.5
@@ -25,6 +27,24 @@ def eight_bits(image: np.ndarray) -> np.ndarray:
     """The top 8 of the bits in use. Cameras put 10, 12 or 14 bits into 16, and no message says how many."""
     used = int(image.max()).bit_length()
     return (image >> max(used + used % 2 - 8, 0)).astype(np.uint8)
+
+
+def packed_size(data: bytes) -> tuple[int, int]:
+    """The width and height that a JPEG or PNG declares, checked against the limit without unpacking it."""
+    from PIL import JpegImagePlugin, PngImagePlugin
+
+    opener = PngImagePlugin.PngImageFile if data.startswith(PNG_MAGIC) else JpegImagePlugin.JpegImageFile
+    try:
+        width, height = opener(io.BytesIO(data)).size
+    except (SyntaxError, OSError, ValueError, struct.error):
+        raise InputError("the picture is damaged, or is neither JPEG nor PNG") from None
+    check_limit("image pixels", width * height, MAX_IMAGE_PIXELS)
+    return width, height
+
+
+def size_of(image: np.ndarray | bytes) -> tuple[int, int]:
+    """The width and height of a `Picture.image`."""
+    return packed_size(image) if isinstance(image, bytes) else (image.shape[1], image.shape[0])
 
 
 def shrunk(image: np.ndarray | bytes, rows: int, columns: int) -> np.ndarray:

@@ -7,10 +7,21 @@ from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
 from beam_tracking_ros.tracking.inputs.features import Features
 
+# A running link has the sources that models are trained with, and after them one for each of these sensors'
+# candidates.
+SPOTTED_VIEWS = ("camera",)
+LIVE_SOURCES = PRIOR_SOURCES + len(SPOTTED_VIEWS)
+BUMP_AREA = 0.75 * np.pi  # the integral of `bump`
+
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     weights = np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), -60))
     return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def bump(apart: np.ndarray) -> np.ndarray:
+    """The shape of the priors that the filter was trained on, so many widths from the peak."""
+    return (1 + np.square(apart) / 4) ** -3
 
 
 def priors_of(features: Features, codebook: Codebook) -> np.ndarray:
@@ -20,7 +31,7 @@ def priors_of(features: Features, codebook: Codebook) -> np.ndarray:
     apart = codebook.rank_difference(np.sort(codebook.ranks), direct) / (
         settings.DIRECT_SPREAD * codebook.beams + 0.3
     )
-    bumps = np.nan_to_num((1 + np.square(apart) / 4) ** -3)
+    bumps = np.nan_to_num(bump(apart))
     priors[:, :, 0], priors[:, :, 1] = bumps / (bumps.sum(axis=2, keepdims=True) + 1e-12), mapped
     if "evidence" in features.encoding:  # it sees one frame, so it speaks only of that step and the next
         priors[:, :2, 2] = (softmax(features.encoding["evidence"]) * features.encoded[:, None])[:, None]

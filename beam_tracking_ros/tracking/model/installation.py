@@ -5,11 +5,15 @@ from functools import lru_cache
 import numpy as np
 
 from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.sensing.readings import Candidates
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.filter.belief import BeliefFilter
+from beam_tracking_ros.tracking.candidates.spotter import Spotter
+from beam_tracking_ros.tracking.filter.belief import BeliefFilter, Sensed
+from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
 from beam_tracking_ros.tracking.filter.memories import SiteMemories
 from beam_tracking_ros.tracking.filter.memory import SiteMemory
 from beam_tracking_ros.tracking.filter.order import filter_order
+from beam_tracking_ros.tracking.filter.priors import SPOTTED_VIEWS
 from beam_tracking_ros.tracking.lines.layout import grids_of
 from beam_tracking_ros.tracking.model.model import UNTRAINED, Model
 from beam_tracking_ros.tracking.model.sources import Sources
@@ -40,14 +44,31 @@ class Installation:
         own = index if len(axes) == 1 else None
         graphs, first = model.filter_graphs(own), model.file.arrays_under(f"sites/{own}/memory/")
         remembers, self.filters = model.card.preset != UNTRAINED, []
+        agreement = np.pad(model.first_agreement(index), (0, len(SPOTTED_VIEWS)))
         for line, axis in enumerate(axes):
             memory = _blank_memory(axis.size)
             if remembers:
                 memory = memories.at(site, codebook, (line, axis.size), first, swapped)
             parts = memory, axis.beams_a_radian[None], np.array([[axis.wraps]]), remembers
-            self.filters.append(
-                BeliefFilter(graphs["update"], graphs["outlook"], *parts, model.first_agreement(index))
-            )
+            self.filters.append(BeliefFilter(graphs["update"], graphs["outlook"], *parts, agreement))
+        self._memories, self._remembers = memories, remembers
+        self.spotters: dict[str, Spotter] = {}  # by view, from its first candidates on
+
+    def see(self, candidates: Candidates) -> None:
+        if not self._remembers:  # the model `none` has no priors and no site memory
+            return
+        if (view := candidates.view) not in self.spotters:
+            maps = [self._memories.view_at(self.site, self.codebook, view, n) for n in range(len(self.grids))]
+            self.spotters[view] = Spotter(maps, self.grids)
+        self.spotters[view].see(candidates)
+
+    def with_candidates(self, stamp: int, sensed: Sensed) -> Sensed:
+        if not self.spotters:
+            return sensed
+        priors = sensed.priors.copy()
+        for view, spotter in self.spotters.items():
+            priors[0, PRIOR_SOURCES + SPOTTED_VIEWS.index(view)] = spotter.prior(stamp)
+        return sensed._replace(priors=priors)
 
     def serves(self, site: Site) -> bool:
         return site is self.site or site == self.site

@@ -10,7 +10,7 @@ from beam_tracking_ros.tracking.batches import Call, Steps
 from beam_tracking_ros.tracking.filter.belief import Sensed
 from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
 from beam_tracking_ros.tracking.filter.order import filter_order, rank_order
-from beam_tracking_ros.tracking.filter.priors import priors_of
+from beam_tracking_ros.tracking.filter.priors import LIVE_SOURCES, priors_of
 from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.inputs.geometry import PLACE_SIZE, Course
 from beam_tracking_ros.tracking.inputs.observation import Observation
@@ -33,7 +33,7 @@ class Sources:
         self._kind = id(model), site.model_dump_json(), codebook.model_dump_json()
         self._observation: Observation | None = None
         self._place = np.full((1, PLACE_SIZE), np.nan, np.float32)
-        self._silent = np.zeros((1, PRIOR_SOURCES, codebook.size), np.float32)
+        self._silent = np.zeros((1, LIVE_SOURCES, codebook.size), np.float32)
         self._priors: np.ndarray | None = None  # (horizons, sources, beams) of the newest frame
 
     def at(
@@ -73,7 +73,7 @@ class Sources:
             follows = before is not None and 0 < observation.stamp - before.stamp <= DRIVE_GAP
             self._core.step(features := self._extractor(*inputs), observation.stamp, follows, policy)
             self._place, self._priors = features.place, np.repeat(self._silent, HORIZONS, axis=0)
-            self._priors[:, -1] = self._core.forecast(0)
+            self._priors[:, PRIOR_SOURCES - 1] = self._core.forecast(0)
         else:
             self._place, priors = yield Call(self._kind, self._sense, inputs)
             self._priors = priors[0]
@@ -81,9 +81,9 @@ class Sources:
 
     def _sense(self, motion: np.ndarray, views: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """Of n frames: their places, and their priors (n, horizons, sources, beams)."""
+        priors = np.zeros((len(motion), HORIZONS, *self._silent.shape[1:]), np.float32)
         if not self._model.trained and self.array_yaw is None:
-            return self._extractor.place(motion), np.zeros(
-                (len(motion), HORIZONS, *self._silent.shape[1:]), "f4"
-            )
+            return self._extractor.place(motion), priors
         features = self._extractor(motion, views)
-        return features.place, priors_of(features, self._codebook)[..., self._from_ranks]
+        priors[:, :, :PRIOR_SOURCES] = priors_of(features, self._codebook)[..., self._from_ranks]
+        return features.place, priors
