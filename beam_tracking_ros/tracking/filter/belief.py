@@ -61,7 +61,8 @@ class BeliefFilter:
 
     def start(self) -> Belief:
         count = len(self.wraps)
-        shapes = (count, self.memory.size, PER_BEAM), (count, STATE_SIZE), (count, PRIOR_SOURCES)
+        sources = max(np.shape(self.first_agreement)[-1:], default=PRIOR_SOURCES)
+        shapes = (count, self.memory.size, PER_BEAM), (count, STATE_SIZE), (count, sources)
         per_beam, state, agreement = (np.zeros(shape, np.float32) for shape in shapes)
         return Belief(per_beam, state, agreement + self.first_agreement)
 
