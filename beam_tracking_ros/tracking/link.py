@@ -146,7 +146,10 @@ class Link:
 
     @property
     def _report_size(self) -> int | None:
-        return max(self._sizes, key=self._sizes.count, default=None)
+        """The commonest length of late; on a tie, the stated codebook's."""
+        stated = self.site.codebook or self.model.card.codebook
+        size = stated.size if stated else None
+        return max(self._sizes, key=lambda each: (self._sizes.count(each), each == size), default=None)
 
     def _state(self, stamp: int) -> State:
         assert self._tracker is not None

@@ -14,17 +14,16 @@ LOBE_SPREAD = 0.25  # share of its depth by which a real lobe may differ from th
 LEVEL_SPREAD = 1.5  # dB by which the link's level may differ from the last report's
 EXACT_NOISE = 0.6  # dB of noise under which the strongest probe of a slot is believed at once
 
-HANDOVER_HOLD = 0.5  # s
-BLOCKAGE_WINDOW = 20.0
+HANDOVER_HOLD = 0.5  # s after a handover in which only a blockage undoes it
 
 # The site memory. A window is how much experience a value averages over, and so how fast it fades.
 QUIRK_WINDOW = 60.0  # readings of one beam
-MOTION_WINDOW = 400.0  # tenths of a second spent in one part of the codebook
-PLACE_WINDOW = 30.0  # tenths of a second spent at one bearing
+HABIT_WINDOW = 40.0  # s in one part of the codebook, for how the link moves there and how often it is blocked
+PLACE_WINDOW = 3.0  # s at one bearing
 
 # Priors.
 DIRECT_SPREAD = 0.02  # share of the codebook by which GNSS may misplace the direct path
-TRUST_WINDOW = 20.0  # reports over which a source's agreement with the measurements is averaged
+TRUST_WINDOW = 16.0  # reports over which a prior, or an offset of the radio's clock, must agree with them
 
 # The link's state.
 SILENCE = 1.0  # s without a usable report, or without a signal, before the state says so
@@ -33,6 +32,3 @@ FADE_RATE = 6.0  # dB/s by which the level may fall without a blockage, as the v
 SEARCH_DROP = 8.0  # dB of sudden fall that starts a search; the network alone waits a few slots too long
 LOST_LOSS = 3.0  # dB of expected loss at which the tracker does not know where the link is
 FLAT_CONTRAST = 0.5  # dB by which the served beam must surely stand out, or there is no signal
-
-# The radio's clock.
-CLOCK_WINDOW = 12.0  # reports over which the votes for an offset are counted

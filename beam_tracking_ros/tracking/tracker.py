@@ -13,7 +13,7 @@ from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.batches import Steps
 from beam_tracking_ros.tracking.filter.belief import Belief, Sensed
 from beam_tracking_ros.tracking.filter.interface import Timing
-from beam_tracking_ros.tracking.lines.lattice import Beliefs, Lattice, Expectation
+from beam_tracking_ros.tracking.lines.lattice import Beliefs, Expectation, Lattice
 from beam_tracking_ros.tracking.lines.line import Hearing
 from beam_tracking_ros.tracking.lines.probing import Allowance
 from beam_tracking_ros.tracking.model.card import HORIZONS
@@ -70,7 +70,7 @@ class Tracker:
 
         at_use = -1 if policy.lead_time else 0
         expected = [outlook.losses[at_use] for outlook in outlooks]
-        lattice.serve(beliefs, expected, stamp, radio, policy.tolerated_loss)
+        lattice.serve(beliefs, expected, stamp, sensed, radio, policy.tolerated_loss)
         slot.asked = yield from self._choose_probes(stamp, beliefs, outlooks, wanted)
 
         slot.aim = lattice.aim(outlooks)

@@ -179,6 +179,15 @@ def test_bad_input_is_refused_counted_and_changes_nothing(scene):
     assert links[0].status(0.05).unused_reports == {"wrong length": 1}
 
 
+def test_a_bad_first_report_and_an_absurd_reading_leave_no_trace(scene):
+    link, powers = api.LiveLink(site=scene.site), scene.powers[0].copy()
+    with pytest.raises(api.InputError, match="5 values"):
+        link.report(0.0, np.zeros(5))
+    powers[powers.argmin()] = 9e37
+    link.report(0.0, powers)
+    assert link.decide(0.05).power == pytest.approx(scene.powers[0].max(), abs=3)
+
+
 def test_a_model_of_another_codebook_serves_no_beam():
     link = api.LiveLink(model="canyon")
     with pytest.raises(api.InputError, match="this radio has 63"):

@@ -13,7 +13,7 @@ from beam_tracking_ros.tracking.candidates.tracks import Tracks
 from beam_tracking_ros.tracking.candidates.view_map import ViewMap
 from beam_tracking_ros.tracking.filter.interface import Estimate
 from beam_tracking_ros.tracking.filter.priors import BUMP_AREA, bump, softmax
-from beam_tracking_ros.tracking.lines.layout import Grid
+from beam_tracking_ros.tracking.lines.layout import BeamGrid
 
 SCORE_WINDOW = 10.0  # tenths of a second over which a candidate's agreement counts; tracks swap as they cross
 STRAY = 0.05  # the lift of a candidate that lies elsewhere, so that one bad report does not dismiss the link
@@ -25,7 +25,7 @@ FIRST_LOBE = 0.04  # share of the line, for the lobe's width until a report has 
 class Spotter:
     """Of one link through one drive. `maps` has one for each array, and may be shared with other links."""
 
-    def __init__(self, maps: Sequence[ViewMap], grids: Sequence[Grid]) -> None:
+    def __init__(self, maps: Sequence[ViewMap], grids: Sequence[BeamGrid]) -> None:
         self._maps, self._grids = maps, grids
         self._array_of = [array for array, grid in enumerate(grids) for _ in grid.axes]  # by line
         self._size = sum(len(grid.beams) for grid in grids)

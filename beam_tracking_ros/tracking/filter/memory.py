@@ -13,6 +13,7 @@ from beam_tracking_ros.tracking.inputs.geometry import Course
 BEARINGS = 360  # one a degree, for each of the two directions of travel
 SUDDEN_FALL = 3.0  # dB from one report to the next
 _NEARBY = np.arange(-5, 7)  # bearings that are read together, since a fast vehicle skips some
+_HABIT_TENTHS = 10 * settings.HABIT_WINDOW  # sums count time in tenths of a second
 _HERE = np.zeros(1, int)
 _KNOTS = np.arange(KNOTS, dtype=np.float32)
 _RIDGE = 0.5 * np.eye(4, dtype=np.float32)
@@ -113,7 +114,7 @@ class SiteMemory:
         fall = (before.level - after.level).clip(-10, 10)
         blocked, ones = fall > SUDDEN_FALL, np.ones_like(fall)
         terms = np.stack([-fall * after.moved * steady, after.moved**2 * steady, blocked, ones], axis=2)
-        _accumulate(self.arrays["level"], near[..., None] * terms, near[..., None] / settings.MOTION_WINDOW)
+        _accumulate(self.arrays["level"], near[..., None] * terms, near[..., None] / _HABIT_TENTHS)
 
     def _learn_quirks(self, residuals: np.ndarray, bins: np.ndarray, weights: np.ndarray) -> None:
         rows, beams = np.nonzero(weights)
@@ -134,7 +135,7 @@ class SiteMemory:
     def _learn_places(self, belief: np.ndarray, course: Course) -> None:
         places, at = self.arrays["places"], (self._rows, _bearing_cells(course, _HERE)[0])
         held = places[at] + (belief * course.known[:, None])[:, None]
-        places[at] = held / np.maximum(held.sum(axis=2, keepdims=True) / settings.PLACE_WINDOW, 1)
+        places[at] = held / np.maximum(held.sum(axis=2, keepdims=True) / (10 * settings.PLACE_WINDOW), 1)
 
     def _learn_motion(self, near: np.ndarray, speed: np.ndarray, rate: np.ndarray, course: Course) -> None:
         """`speed` (n, 1) was just seen, in beams a tenth of a second. Standing still erases nothing."""
@@ -142,13 +143,11 @@ class SiteMemory:
         products = features[:, :, None] * np.concatenate([features, speed], axis=1)[:, None]
         informative = np.minimum(np.square(features).sum(axis=1), 1)[:, None, None, None]
         share = near[..., None, None]
-        _accumulate(
-            self.arrays["regression"], share * products[:, None], share * informative / settings.MOTION_WINDOW
-        )
+        _accumulate(self.arrays["regression"], share * products[:, None], share * informative / _HABIT_TENTHS)
         going = np.concatenate([rate > 0, rate < 0], axis=1) * np.minimum(np.abs(rate) * 20, 1)
         share = share * going[:, None, :, None]
         terms = np.concatenate([speed, np.ones_like(speed)], axis=1)[:, None, None]
-        _accumulate(self.arrays["travel"], share * terms, share / settings.MOTION_WINDOW)
+        _accumulate(self.arrays["travel"], share * terms, share / _HABIT_TENTHS)
 
 
 def _accumulate(sums: np.ndarray, terms: np.ndarray, fading: np.ndarray) -> None:

@@ -15,14 +15,16 @@ from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.batches import Steps
 from beam_tracking_ros.tracking.filter.belief import Belief, BeliefFilter, Sensed
 from beam_tracking_ros.tracking.lines.handover import Handover
-from beam_tracking_ros.tracking.lines.layout import Cell, BeamGrid
+from beam_tracking_ros.tracking.lines.layout import BeamGrid, Cell
 from beam_tracking_ros.tracking.lines.line import Hearing, Line
 from beam_tracking_ros.tracking.lines.probing import Allowance, best_probes
 from beam_tracking_ros.tracking.lines.reserve import Reserve
+from beam_tracking_ros.tracking.lines.scout import Scout
 from beam_tracking_ros.tracking.monitor import Monitor
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.timing.radio_record import RadioRecord
 
+PEAK = 2.25
 Beliefs = tuple[Belief, ...]
 
 
@@ -53,8 +55,7 @@ class Lattice:
         # An array's first line speaks for its level and its state.
         self._first = [index for index, member in enumerate(self._members) if not member.axis]
         self._handover, self._reserve = Handover([grid.beams for grid in grids]), Reserve(self.size)
-        self._turn = 0
-        self._far = np.zeros(self.size, bool)  # the serving array's beams off the link's lobe
+        self._scout, self._turn = Scout(grids[0]), 0
 
     @property
     def leading(self) -> int:
@@ -100,12 +101,13 @@ class Lattice:
             after.append((yield from member.line.after(belief, hearing, policy)))
         if len(self._grids) > 1:
             self._handover.hear(whole.readings, is_label, whole.sensed.priors[0].sum(axis=0))
-        elif whole.is_news:  # with several arrays, the others are the reserve
-            line, grid, *_ = self._members[0]
-            self._far[grid.beams] = line.far(beliefs[0].scalars)[grid.places[0]]
-            self._reserve.hear(whole.stamp, whole.readings, self._far)
+        elif whole.is_news and policy.mode == "adaptive":  # with several arrays, the others are the reserve
+            (line, grid, *_), before = self._members[0], beliefs[0].scalars
+            self._reserve.hear(whole.stamp, whole.readings, line.far(before)[grid.places[0]])
+            self._scout.hear(whole.readings, served[0], before)
             if line.fallen_to is not None:
                 self._reserve.stand_in(line.fallen_to)
+                self._scout.note_blockage()
         return tuple(after)
 
     def outlooks(self, beliefs: Beliefs, leads: np.ndarray, sensed: Sensed) -> Steps[list[Expectation]]:
@@ -131,13 +133,20 @@ class Lattice:
         return Expectation(probabilities / probabilities.sum(axis=1, keepdims=True), losses)
 
     def serve(
-        self, beliefs: Beliefs, losses: Sequence[np.ndarray], stamp: int, radio: RadioRecord, price: float
+        self,
+        beliefs: Beliefs,
+        losses: Sequence[np.ndarray],
+        stamp: int,
+        sensed: Sensed,
+        radio: RadioRecord,
+        price: float,
     ) -> None:
         """Choose the beam for a new slot, by each line's expected `losses`. `price` is a probe's, in dB."""
         seconds = radio.slots.period / SECOND
         self._reserve.note_slot(stamp, seconds)
         for member, belief, own in zip(self._members, beliefs, losses, strict=True):
-            member.line.serve(own, belief.scalars, seconds, radio.period, price)
+            priors = self._along(member, sensed).priors[0].sum(axis=0) * (not member.axis)
+            member.line.serve(own, priors, belief.scalars, seconds, radio.period, price)
         self._hand_over(beliefs, losses, seconds)
 
     def revise(self, beliefs: Beliefs, losses: Sequence[np.ndarray], seconds: float) -> None:
@@ -172,28 +181,27 @@ class Lattice:
             own = np.maximum(bids.nearby[0], bids.searching[0])
             worth[beams] = np.maximum(worth[beams], own * self._handover.stakes[member.array])
             offers.append((beams, bids))
-        probes = best_probes(worth[None], allowance)[0]
+        probes, is_adaptive = best_probes(worth[None], allowance)[0], math.isfinite(allowance.price.item())
         for member, (beams, bids) in zip(self._members, offers, strict=True):
             member.line.note_probes(bids, probes[beams])
             # Another path differs along every axis, so a look far along the first takes in the others.
-            if not member.axis and len(member.grid.axes) > 1 and math.isfinite(allowance.price.item()):
+            if not member.axis and len(member.grid.axes) > 1 and is_adaptive:
                 probes[member.grid.cells[probes[beams] & (bids.searching[0] > bids.nearby[0])]] = True
+        # Flanks tell the direction, but far down a narrow lobe they tell nothing of the level.
+        losses, beams = outlooks[self.leading].losses[0], offers[self.leading][0]
+        if is_adaptive and probes.any() and not (losses[probes[beams]] < PEAK).any():
+            probes[beams[self._members[self.leading].line.served.beam]] = True
         return probes
 
     def looks(self, beliefs: Beliefs, radio: RadioRecord, price: float) -> np.ndarray:
         """The beams to probe besides, for what no single line can see."""
-        estimate, cells = beliefs[0].scalars, self._grids[0].cells
-        self._turn += 1
-        if len(self._grids) > 1:  # flanks tell the direction, but only a lobe's peak tells its level
-            array = self._turn % len(self._grids)
-            return self._grids[array].cells[self._cells()[array]].reshape(1)
-        if cells.ndim > 1 and self.monitor.clear_level - estimate.level > settings.BLOCKED_DROP / 2:
-            # No line passes through a diagonal neighbour, where the path from before the fall may lie.
-            side = (0, -1, 0, 1)[self._turn % 4] * max(round(estimate.width), 1)
-            if side:
-                return cells[(self._members[0].line.served.beam + side) % len(cells)].ravel()
-        delay = max(radio.delay or 0, radio.period) / SECOND
-        return self._reserve.looks(cells, self._far, estimate, delay, price)
+        cells, self._turn = self._cells(), (self._turn + 1) % len(self._grids)
+        if len(self._grids) > 1:  # arrays are compared by their peaks
+            return self._grids[self._turn].cells[cells[self._turn]].reshape(1)
+        line, lobe = self._members[0].line, beliefs[0].scalars
+        is_weakened = line.monitor.clear_level - lobe.level > settings.BLOCKED_DROP / 2
+        seconds, delay = radio.slots.period / SECOND, max(radio.delay or 0, radio.period) / SECOND
+        return self._scout.looks(lobe, cells[0], line.far(lobe), is_weakened, seconds, delay, price)
 
     def _places(self) -> list[int]:
         return [member.line.served.beam for member in self._members]

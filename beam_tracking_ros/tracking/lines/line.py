@@ -52,14 +52,22 @@ class Line:
             self.monitor.note_label(hearing.stamp)
         elif hearing.is_news and (heard | asked).any():
             implied = float(np.fmax.reduce(hearing.readings) + of_probes[best_probe])
-            if asked.any() and policy.mode == "adaptive" and self.monitor.collapses(implied):
+            # Far down a lobe's flanks, a weak reading may be a null and no blockage.
+            tells = policy.mode == "adaptive" and of_probes[best_probe] < settings.BLOCKED_DROP
+            if tells and self.monitor.collapses(implied):
                 self._regret += policy.tolerated_loss  # every stretch gets a probe
                 self.fallen_to = self._weakest if math.isnan(implied) else implied
             self._watch(hearing, belief.scalars, after.scalars)
         return after
 
     def serve(
-        self, losses: np.ndarray, estimate: Estimate, seconds: float, period: int, price: float
+        self,
+        losses: np.ndarray,
+        priors: np.ndarray,
+        estimate: Estimate,
+        seconds: float,
+        period: int,
+        price: float,
     ) -> None:
         """Choose the place for the next `seconds`. `period` is ns between reports; `price` a probe's dB."""
         speed = estimate.rate * SECOND / period
@@ -67,6 +75,10 @@ class Line:
         place = self.served.choose(losses, seconds)
         self.monitor.note_slot(float(losses[place]))
         doubt = self._left_path.doubt(place, estimate, self.monitor.clear_level, speed, seconds)
+        # Where the sensors expect the link elsewhere, a path may open there. Under a shallow lobe it would
+        # show in the probes anyway, or gain little.
+        if estimate.depth > settings.SEARCH_DROP and priors[place] < (peak := priors.max()) / 2:
+            doubt = priors / peak if doubt is None else np.maximum(priors / peak, doubt)
         if doubt is not None:
             self._regret += doubt * (price / settings.LOOK_BACK_SLOTS / max(1.5 * estimate.width, 1))
 

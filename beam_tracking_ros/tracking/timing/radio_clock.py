@@ -54,7 +54,7 @@ class RadioClock:
         bins = np.rint(apart / period).astype(int).clip(-REACH, REACH) + REACH
         ballot = np.zeros_like(self._votes)
         np.maximum.at(ballot, bins, likeness)
-        kept = 1 - 1 / settings.CLOCK_WINDOW
+        kept = 1 - 1 / settings.TRUST_WINDOW
         self._votes, self._ballots = kept * self._votes + ballot, kept * self._ballots + 1
         winner = int(self._votes.argmax())
         if self._votes[winner] < max(self._votes[REACH] + 0.45 + self._ballots / 8, 0.45 * self._ballots):
