@@ -1,7 +1,7 @@
 """One link: frames and reports in, in the order of their arrival, and a forecast out for each slot.
 
 The nodes, `predict`, `evaluate` and `api.LiveLink` all drive this class. It owns what outlasts a drive, and
-turns the radio's beam numbers into the filter's order and back. Stamps are ns.
+turns the codebook's order into the filter's and back. Stamps are ns.
 """
 
 import math
