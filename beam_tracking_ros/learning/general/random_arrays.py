@@ -23,7 +23,9 @@ class RandomArray:
         angles = sines * np.pi if self.ring else np.arcsin(sines)
         spacing = np.ptp(sines) / (size - 1)
         # Beams from a lobe's peak to its first null: 1 in a plain DFT codebook, more where beams overlap.
-        self.lobe = 1.0 if draws.chance(0.5 if dft else 0.06) else draws.scale(1.3, max(size / 5.5, 2.5))
+        self.lobe = draws.scale(1.3, max(size / 5.5, 2.5))
+        if draws.chance(0.55 if dft or size < 32 else 0.1):
+            self.lobe = 1.0 if dft else draws.between(0.8, 1.5)
         if size >= 32 and not dft and draws.chance(0.45):
             self.lobe = size / draws.between(7, 16)
         elements = int(np.clip(round(2 / (self.lobe * spacing)), 2, 256))
@@ -32,18 +34,23 @@ class RandomArray:
         pointing = sines + spacing * flawed * (0.1 * self.lobe) * draws.between(0, 1) * draws.normal(size)
         phases = np.pi * index[:, None] * pointing + 0.5 * draws.between(0, 1) * draws.normal(elements, 1)
         phases = phases + 0.45 * flawed * draws.normal(elements, size)
+        # Cheap arrays have ragged patterns, and their numbering need not follow any direction.
+        ragged = size <= 64 and not self.wraps and draws.chance(0.09)
+        phases = phases + ragged * draws.between(0, 1.3) * draws.normal(elements, size)
         taper = 1 - draws.between(0, 0.7) * draws.chance(0.3) * np.square(2 * index / elements)
         weights = np.exp(-1j * phases) * (taper / taper.sum())[:, None]
         weights *= 10 ** (0.5 * flawed * draws.between(0, 1) * draws.normal(size) / 20)
         if not self.wraps:  # the outer beams of real arrays are often the weakest
             weights *= 10 ** (-draws.between(0, 2.5) * draws.chance(0.4) * even**16 / 20)
+        if shuffled := ragged and draws.chance(0.75):
+            weights = weights[:, draws.random.permutation(size)]
         steering = np.exp(1j * np.pi * np.linspace(-1, 1, DIRECTIONS)[:, None] * index).astype(np.complex64)
         self._patterns = steering @ weights.astype(np.complex64)
         self._element = 0.0 if self.ring else draws.between(0, 1.2)
         slopes = 1 / np.gradient(angles)
         stated = draws.between(0.8, 1.25) if draws.chance(0.3) else 1.0  # nominal angles are not always true
         at_knots = np.interp(np.linspace(0, size - 1, KNOTS), np.arange(size), slopes)
-        self.beams_a_radian = at_knots * stated * draws.chance(0.7)
+        self.beams_a_radian = at_knots * stated * (not shuffled and draws.chance(0.7))
         self.typical_slope = float(np.median(slopes))
         self._sines = sines
 

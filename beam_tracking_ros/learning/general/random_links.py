@@ -31,9 +31,8 @@ class RandomSite:
             draws.scale(0.12, 1.6) * period,
             draws.between(0.4, 1.1) * (self._array.lobe + 1) / self._array.typical_slope,
         )
-        if draws.chance(
-            0.35
-        ):  # most is lost, and so most to be learnt, where the link crosses a lobe in a few slots
+        # Most is lost, and so most to be learnt, where the link crosses a lobe in a few slots.
+        if draws.chance(0.35):
             turn = draws.between(0.12, 0.55) * self._array.lobe / self._array.typical_slope
         self._routes = RandomRoutes(self._array.half_span, turn, period, draws)
         self._gnss = RandomGnss(period, draws)
@@ -41,9 +40,7 @@ class RandomSite:
         self._shake = (
             draws.scale(0.02, 0.25) * draws.chance(0.5) * self._array.lobe / self._array.typical_slope
         )
-        self._dips = draws.between(0, 8) * draws.chance(
-            0.3
-        )  # dB; the road reflects, and now and then cancels
+        self._dips = draws.between(0, 8) * draws.chance(0.3)  # dB; the road reflects, and may cancel
         self._hidden_jitter = draws.between(0, 0.25) * draws.chance(0.4)
         self._known_jitter = draws.between(0, 0.3) * draws.chance(0.3)
         self._gaps = draws.scale(0.001, 0.012) * draws.chance(0.3)

@@ -21,7 +21,7 @@ from beam_tracking_ros.tracking.model.card import ModelCard
 from beam_tracking_ros.tracking.model.file import ModelFile
 from beam_tracking_ros.tracking.model.model import GENERAL
 
-STEPS = 8400
+STEPS = 12000
 SIZES = (64, 32, 48, 16, 64, 128, 3, 64, 20, 48, 8, 256)  # of the codebooks, a batch of each in turn
 BATCH_BEAMS, MOST_LINKS, SLOTS = 2560, 64, 12  # a batch has so many beams in all, and is so long
 MODE_SHARES = (0.04, 0.09, 0.07, 0.15, 0.65)  # none, best, sweep, probe:K, adaptive

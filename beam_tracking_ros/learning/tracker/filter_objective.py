@@ -21,12 +21,12 @@ def filter_objective(outcome: Rollout) -> Tensor:
     state, belief, logits, expected = (each.flatten(0, 1) for each in outcome[:4])
     level = powers.amax(2, keepdim=True)
     true = level - powers
-    labels, counted = (true.clamp(max=2) / -SOFTNESS).softmax(2), true.clamp(max=COUNTED_LOSS)[:, 1:]
+    labels, counted = (true[:, 1:].clamp(max=2) / -SOFTNESS).softmax(2), true.clamp(max=COUNTED_LOSS)[:, 1:]
     estimate = Estimate(*state[:, : len(Estimate._fields)].split(1, 1))
     # Without feedback there is far more to lose, and it must not drown the rest.
     weights = scored * (0.25 + 0.75 * estimate.started.detach())
 
-    entropy = -(labels[:, 1:] * logits.log_softmax(2)).sum(2)
+    entropy = -(labels * logits.log_softmax(2)).sum(2)
     # This deviance is least at the mean loss, and cares most for the beams that are worth serving.
     root, goal = (expected + 0.1).sqrt(), counted + 0.1
     near = 1 / (expected.detach() - expected.detach().amin(2, keepdim=True) + 0.7)
@@ -41,17 +41,26 @@ def filter_objective(outcome: Rollout) -> Tensor:
     )
     loss = (served * counted.clamp(max=6)).sum(2)
     forecasts = (entropy + 3 * deviance + 0.7 * loss) * weights[:, 1:] * entropy.new_tensor([1, 0.4])
-    present = -0.25 * (labels[:, 0] * (belief + 1e-7).log()).sum(1) * weights[:, 0]
-    fits = _misfits(estimate, true[:, 0], level[:, 0], noise, wraps) * scored[:, 0]
+    axis = BeamAxis.of(belief, wraps)
+    offsets, width = axis.shortest(axis.places - true[:, 0].argmin(1, keepdim=True)), estimate.width.detach()
+    # Under a narrow lobe the label is shared with the neighbour, so that the belief moves smoothly.
+    softness = SOFTNESS + 0.5 / (width**4 + 0.02) * (offsets.abs() <= width + 1)
+    present = (
+        -0.25
+        * ((true[:, 0].clamp(max=30) / -softness).softmax(1) * (belief + 1e-7).log()).sum(1)
+        * weights[:, 0]
+    )
+    fits = _misfits(estimate, true[:, 0], level[:, 0], noise, axis) * scored[:, 0]
     return (forecasts.sum(1) + present + fits).mean()
 
 
-def _misfits(estimate: Estimate, true: Tensor, level: Tensor, noise: Tensor, wraps: Tensor) -> Tensor:
+def _misfits(estimate: Estimate, true: Tensor, level: Tensor, noise: Tensor, axis: BeamAxis) -> Tensor:
     """(n,) how badly the estimates of the lobe, the level and the noise fit the true losses (n, beams)."""
-    axis = BeamAxis.of(true, wraps)
-    offsets = axis.shortest(axis.places - true.argmin(1, keepdim=True))
-    top = (true.clamp(max=20) / -1.0).exp() * (offsets.abs() <= estimate.width.detach() + 1)
-    offsets = offsets - (offsets * top).sum(1, keepdim=True) / top.sum(1, keepdim=True)
+    best, width = true.argmin(1, keepdim=True), estimate.width.detach()
+    offsets = axis.shortest(axis.places - best)
+    top = (true.clamp(max=30) / -(1 + 1.5 / width.square())).exp() * (offsets.abs() <= width + 1)
+    beside = (offsets * top).sum(1, keepdim=True) / top.sum(1, keepdim=True)
+    offsets, missed = offsets - beside, axis.shortest(estimate.centre - best - beside)
     plain = lobe_loss(offsets, estimate.width, estimate.depth, torch)
     errors = smooth_l1_loss((plain + 1.5).log(), (true.clamp(max=30) + 1.5).log(), reduction="none", beta=0.2)
     weights = 1 / (1 + (offsets / (1.5 * estimate.width.detach() + 1)).square()) + 3 / axis.size
@@ -59,4 +68,5 @@ def _misfits(estimate: Estimate, true: Tensor, level: Tensor, noise: Tensor, wra
     measures = noise.isfinite()
     levels = (1 + (estimate.level - level).square()).log()
     noises = ((estimate.noise + 0.1).log() - (noise.nan_to_num(1) + 0.1).log()).square()
-    return 3 * lobe + (measures * (0.3 * levels + 0.3 * noises))[:, 0]
+    centres = (3 * missed / (width + 0.3)).square().log1p()
+    return 3 * lobe + (measures * (0.45 * levels + 0.3 * noises + 0.2 * centres))[:, 0]

@@ -10,7 +10,7 @@ from beam_tracking_ros.networks.tracker.filter.beam_axis import BeamAxis, total
 from beam_tracking_ros.networks.tracker.filter.lobes import Lobe, LobeFits, fit_lobes
 from beam_tracking_ros.tracking.filter.interface import Estimate, Timing
 
-EVIDENCE, SUMMARY = 14, 21  # features of each beam, and of the whole report
+EVIDENCE, SUMMARY = 14, 22  # features of each beam, and of the whole report
 FITTED = 6  # the strongest readings, to which a lobe is fitted at every beam
 HOLD_DECAY = 0.7  # dB/s by which a beam's strongest reading is forgotten
 FRESH_SECONDS = 1.0
@@ -60,6 +60,7 @@ class Evidence(NamedTuple):
     per_beam: Tensor  # (n, beams, EVIDENCE)
     summary: Tensor  # (n, SUMMARY)
     marks: Tensor  # the next state's
+    slide: Tensor  # (n, 1) beams by which the readings put the lobe beyond where it was expected
 
 
 def weigh_report(
@@ -74,10 +75,12 @@ def weigh_report(
     """`expected` (n, 1) is where the link should be by now."""
     mask, number = report.mask, report.number
     fits = fit_lobes(inputs["quirks"], report.relative, report.powered, report.order[:, :FITTED], old, axis)
-    lobe = Lobe.around(axis.shortest(axis.places - expected), inputs["quirks"], old.width, old.depth)
+    offsets = axis.shortest(axis.places - expected)
+    lobe = Lobe.around(offsets, inputs["quirks"], old.width, old.depth)
     levels, weights = lobe.levels(report.relative), report.powered / lobe.variance(old.noise)
     level = total(levels * weights) / (total(weights) + 1e-3)
     innovations = (levels - level) * weights.sqrt()
+    slide, information = _slide(offsets, lobe, levels - level, weights, old)
     under_peak = (report.raw - report.peak).clamp(-60, 0) * mask
     has_floor = report.floor_support.clamp(max=1) / 2
     over_floor = (((report.raw - report.floor) * report.powered).clamp(min=-0.7) + 1).log() * has_floor
@@ -104,6 +107,7 @@ def weigh_report(
         over_floor.amax(1, keepdim=True),
         ((report.reference - report.floor).clamp(0, 60) + 1).log() * has_floor,
         report.heard,
+        information.log1p() / 3,
         number.log1p() / 2,
         number / axis.size,
         total(missing).log1p() / 2,
@@ -123,7 +127,20 @@ def weigh_report(
     marks = torch.stack(
         [torch.where(report.powered > 0, new_held, held), torch.maximum(fresh, report.powered)], 2
     )
-    return Evidence(fits, torch.stack(per_beam, 2), torch.cat(summary, 1), marks)
+    return Evidence(fits, torch.stack(per_beam, 2), torch.cat(summary, 1), marks, slide)
+
+
+def _slide(
+    offsets: Tensor, lobe: Lobe, errors: Tensor, weights: Tensor, old: Estimate
+) -> tuple[Tensor, Tensor]:
+    """One Gauss-Newton step for the lobe's centre, and how much the readings tell of it.
+
+    The belief has one value a beam. Under a lobe no wider than that, only this shows motion within a beam.
+    """
+    slopes = 8.686 * offsets / old.width * (1 - (0.2302585 * (lobe.plain - old.depth)).exp())  # dB a width
+    slopes = slopes - total(slopes * weights) / (total(weights) + 1e-3)  # the level is unknown too
+    information = total(slopes.square() * weights)
+    return old.width * total(slopes * errors * weights) / (information + 3), information
 
 
 def mark_features(held: Tensor, fresh: Tensor, level: Tensor) -> list[Tensor]:

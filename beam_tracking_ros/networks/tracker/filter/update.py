@@ -21,7 +21,7 @@ from beam_tracking_ros.tracking.filter.interface import Estimate, Timing
 
 CHANNELS, DILATIONS = 24, (1, 2, 4)  # of the ResNet
 DIGEST = 96  # features that the LSTM reads
-GAINS = [*MOTION_GAINS, 2, 3, 3]  # then the level's, and those of `_next_lobe`
+GAINS = [*MOTION_GAINS, 1, 2, 3, 3]  # then the centre's, the level's, and those of `_next_lobe`
 
 
 class Update(nn.Module):
@@ -33,7 +33,7 @@ class Update(nn.Module):
         self.entry = nn.Linear(EVIDENCE + 6 + TRAIL, CHANNELS)
         self.blocks = nn.ModuleList(nn.Linear(3 * CHANNELS, CHANNELS) for _ in DILATIONS)
         self.exit = nn.Linear(CHANNELS, 1 + TRAIL)
-        self.digest = nn.Linear(SUMMARY + 2 * CHANNELS + 18 + 4 * HINTS + 7, DIGEST)
+        self.digest = nn.Linear(SUMMARY + 2 * CHANNELS + 20 + 4 * HINTS + 7, DIGEST)
         self.lstm = nn.Linear(DIGEST + HIDDEN, 4 * HIDDEN)
         self.gains = nn.Linear(DIGEST + HIDDEN, sum(GAINS))
         for layer in (self.modulation, self.exit, self.gains):  # so that it starts as a plain Bayes filter
@@ -58,21 +58,25 @@ class Update(nn.Module):
 
         peak = Peak.of(belief, old.width, axis)
         # Before the filter knew where the link was, a change of its guess is no motion.
-        surprise = axis.shortest(peak.centre - expected) * old.certainty
+        beyond = axis.shortest(peak.centre - expected)
+        surprise, finer = beyond * old.certainty, (evidence.slide - beyond).clamp(-1, 1)
         implied = (total(peak.weights * evidence.fits.level) / peak.certainty).detach()
         hints = Hints.at(inputs["habits"], peak.centre.detach(), old.rate, axis)
         pooled = torch.stack([belief, report.mask / (report.number + 1e-3)], 1) @ channels
         seen = _digested(state, belief, peak, surprise, implied, priors, hints, axis)
+        seen += [2 * finer.abs(), 2 * finer * (5 * old.rate).tanh()]
         digest = self.digest(torch.cat([evidence.summary, pooled.flatten(1), *seen], 1)).relu()
         hidden, cell = self._lstm(digest, state)
 
-        *motion, level, lobe, revise = self.gains(torch.cat([digest, hidden], 1)).split(GAINS, 1)
-        rate, acceleration = next_motion(state, motion, surprise, hints, timing.elapsed, axis)
+        *motion, refine, level, lobe, revise = self.gains(torch.cat([digest, hidden], 1)).split(GAINS, 1)
+        finer = finer * (refine - 1).sigmoid() * old.certainty
+        centre = peak.centre + finer
+        rate, acceleration = next_motion(state, motion, surprise + finer, hints, timing.elapsed, axis)
         width, depth, noise = _next_lobe(state.estimate, lobe, revise)
         estimate = Estimate(
             started=torch.maximum(old.started, report.heard),
-            centre=axis.inside(peak.centre + 0.5) - 0.5,
-            moved=axis.shortest(peak.centre - old.centre),
+            centre=axis.inside(centre + 0.5) - 0.5,
+            moved=axis.shortest(centre - old.centre),
             rate=rate,
             certainty=peak.certainty,
             level=_next_level(report, implied, level.sigmoid()),
@@ -84,7 +88,7 @@ class Update(nn.Module):
             stepped=report.stepped,
         )
         after = FilterState(belief, evidence.marks, trail, estimate, acceleration, hints.rates, hidden, cell)
-        lessons = _lessons(report, inputs["quirks"], peak.centre, estimate, axis)
+        lessons = _lessons(report, inputs["quirks"], centre, estimate, axis)
         return after.packed() | {"belief": belief, "heard": report.heard} | lessons
 
     def _resnet(
