@@ -24,7 +24,6 @@ from beam_tracking_ros.tracking.monitor import Monitor
 from beam_tracking_ros.tracking.policy import Policy
 from beam_tracking_ros.tracking.timing.radio_record import RadioRecord
 
-PEAK = 2.25
 Beliefs = tuple[Belief, ...]
 
 
@@ -189,7 +188,7 @@ class Lattice:
                 probes[member.grid.cells[probes[beams] & (bids.searching[0] > bids.nearby[0])]] = True
         # Flanks tell the direction, but far down a narrow lobe they tell nothing of the level.
         losses, beams = outlooks[self.leading].losses[0], offers[self.leading][0]
-        if is_adaptive and probes.any() and not (losses[probes[beams]] < PEAK).any():
+        if is_adaptive and probes.any() and not (losses[probes[beams]] < settings.BLOCKED_DROP).any():
             probes[beams[self._members[self.leading].line.served.beam]] = True
         return probes
 
@@ -199,9 +198,8 @@ class Lattice:
         if len(self._grids) > 1:  # arrays are compared by their peaks
             return self._grids[self._turn].cells[cells[self._turn]].reshape(1)
         line, lobe = self._members[0].line, beliefs[0].scalars
-        is_weakened = line.monitor.clear_level - lobe.level > settings.BLOCKED_DROP / 2
         seconds, delay = radio.slots.period / SECOND, max(radio.delay or 0, radio.period) / SECOND
-        return self._scout.looks(lobe, cells[0], line.far(lobe), is_weakened, seconds, delay, price)
+        return self._scout.looks(lobe, line.far(lobe), seconds, delay, price)
 
     def _places(self) -> list[int]:
         return [member.line.served.beam for member in self._members]
