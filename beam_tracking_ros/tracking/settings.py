@@ -8,9 +8,9 @@ scales that a network was trained with, stand beside their code.
 SWITCH_COST = 0.04  # dB that another beam must be expected to gain, so that noise causes no switch
 STANDING_PATIENCE = 0.15  # dB times s that a link which stands still forgoes before it switches
 TEACHING_WORTH = 1.8  # slots for which what a probe teaches of the direction stays useful
-SEARCH_WINDOW = 30.0  # slots for which the cost of not looking for a better path counts
+SEARCH_WINDOW = 1.5  # slots for each dB of the lobe's depth, over which the cost of not searching adds up
 LOOK_BACK_SLOTS = 3.0  # between two probes of a stronger path that was left; the network forgets such a path
-LOBE_SPREAD = 0.25  # share of its depth by which a real lobe may differ from the plain one
+LOBE_SPREAD = 0.3  # share of its depth by which a real lobe may differ from the plain one
 LEVEL_SPREAD = 1.5  # dB by which the link's level may differ from the last report's
 EXACT_NOISE = 0.6  # dB of noise under which the strongest probe of a slot is believed at once
 

@@ -20,6 +20,7 @@ def probes(weights, fewest=1, most=64, instant=False, pending=(), regret=None):
         losses,
         lambda a, b: TABLE[a[:, :, None], b[:, None]],
         WIDTH * one,
+        10 * one,
         one * (not instant),
         one < 0,
     )

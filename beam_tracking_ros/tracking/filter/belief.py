@@ -123,7 +123,8 @@ class BeliefFilter:
             apart = (beams[:, :, None] - best[:, None]).astype(np.float32)
             return lobe_loss(apart - turn * np.rint(apart / size), width, depth)
 
-        prospect = Prospect(probabilities, losses, loss_table, estimate.width, estimate.noise, self.wraps)
+        lobe = estimate.width, estimate.depth, estimate.noise
+        prospect = Prospect(probabilities, losses, loss_table, *lobe, self.wraps)
         return bids_for(prospect, beam, allowance, pending, regret)
 
     def _inputs(self, belief: Belief, sensed: Sensed) -> Arrays:

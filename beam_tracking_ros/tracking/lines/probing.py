@@ -26,6 +26,7 @@ class Prospect(NamedTuple):
     # From beams (n, a) and best beams (n, b) to the loss in dB of each under each, (n, a, b).
     loss_table: Callable[[np.ndarray, np.ndarray], np.ndarray]
     width: np.ndarray  # (n, 1) beams, see `Estimate`
+    depth: np.ndarray  # (n, 1) dB
     noise: np.ndarray  # (n, 1) dB
     wraps: np.ndarray  # (n, 1) bool
 
@@ -61,7 +62,7 @@ def bids_for(
     # The codebook is cut into stretches a lobe wide, numbered through all rows. Three are the served lobe's.
     apart = np.rint(offsets / np.maximum(1.5 * prospect.width, 1)).astype(int)
     stretches = apart + size + 2 * size * np.arange(len(beam))[:, None]
-    regret = regret * (1 - 1 / settings.SEARCH_WINDOW) + _at_stake(prospect, beam)
+    regret = regret * (1 - 1 / (1 + settings.SEARCH_WINDOW * prospect.depth)) + _at_stake(prospect, beam)
     regret *= (np.abs(apart) > 1) & ~_touched(stretches, pending)
     nearby = _worth_nearby(prospect, beam, offsets, allowance) + 1e-6 * prospect.probabilities
     return Bids(nearby, _worth_searching(regret, beam, offsets, stretches), regret, stretches)
