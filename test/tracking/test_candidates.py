@@ -29,7 +29,7 @@ def outcome(seed, kind=None, delay=0):
 
 
 def mean(figure, *camera):
-    return np.mean([getattr(outcome(seed, *camera), figure) for seed in (0, 1)])
+    return np.mean([getattr(outcome(seed, *camera), figure) for seed in (0, 1, 2)])
 
 
 def first_guess(link, east, time=5000.0):

@@ -85,7 +85,7 @@ def test_a_parked_car_is_back_on_the_direct_path_two_seconds_after_a_truck(model
     assert outcome.loss[scene.times > cleared + 2].max() < 1
 
 
-@pytest.mark.parametrize(("reporting", "cost"), [({"top": 4}, 0.15), ({"floor": -70}, 0.3)])
+@pytest.mark.parametrize(("reporting", "cost"), [({"top": 4}, 0.15), ({"floor": -70}, 0.15)])
 def test_a_radio_that_reports_only_its_strong_beams_is_not_asked_to_sweep_for_ever(
     scene, clean, reporting, cost
 ):
@@ -107,7 +107,7 @@ def test_moving_it_switches_about_as_often_as_the_best_beam(scene, clean):
 def test_the_expected_power_is_that_of_the_served_beam(scene, clean):
     true = scene.powers[np.arange(len(clean.beam)), clean.beam]
     assert np.isnan(clean.power[0])
-    assert np.median(np.abs(clean.power - true)[1:]) < 1.5
+    assert np.median(np.abs(clean.power - true)[1:]) < 1
 
 
 def test_a_sweep_on_its_way_is_not_asked_for_again(scene):

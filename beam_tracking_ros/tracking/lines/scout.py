@@ -9,6 +9,9 @@ from beam_tracking_ros.tracking.filter.interface import Estimate
 from beam_tracking_ros.tracking.lines.layout import BeamGrid, Cell
 
 
+DIAGONAL_SLOTS = round(2 * settings.LOOK_BACK_SLOTS)
+
+
 class Scout:
     """Of one array. It goes round the beams off the link's lobe, so that another path is known in time."""
 
@@ -17,6 +20,7 @@ class Scout:
         self._blockages = 1.0  # in about the last HABIT_WINDOW; a new drive expects one
         self._credit, self._cursor = 0.0, 0.0  # in probes, and in places along the first axis
         self._lead: Cell | None = None  # a reading off the lines that was stronger than the link
+        self._turn = 0
 
     def note_blockage(self) -> None:
         self._blockages += 1
@@ -42,6 +46,10 @@ class Scout:
             self._lead = None
             around = [self._grid.line(axis, lead)[max(at - 1, 0) : at + 2] for axis, at in enumerate(lead)]
             return np.concatenate(around)
+        self._turn = (self._turn + 1) % (2 * DIAGONAL_SLOTS)
+        if cells.ndim > 1 and not self._turn % DIAGONAL_SLOTS:  # no line passes through a diagonal neighbour
+            side = max(round(lobe.width), 1) * (1 if self._turn else -1)
+            return cells[(round(lobe.centre) + side) % len(cells)].ravel()
         rate = 2 * self._blockages / settings.HABIT_WINDOW
         saving = rate * delay * max(lobe.depth - settings.SEARCH_DROP, 0)
         self._credit = min(self._credit + min(saving / price, cells.size / 64), cells[0].size)
