@@ -3,7 +3,8 @@
 #
 #   scripts/build_models.sh [FOLDER]            everything, and the demo drive: about 40 minutes and 8 GB on two cores
 #   scripts/build_models.sh --filters [FOLDER]  keeps their encoders and supports, and fine-tunes only their filters,
-#                                               on fewer drives. It is enough after `general` has changed.
+#                                               on fewer drives. It is enough after `general` has changed, and
+#                                               the shipped files had this second pass.
 set -euo pipefail
 package="$(cd "$(dirname "$0")/.." && pwd)/beam_tracking_ros"
 shipped="$package/tracking/model/shipped"
