@@ -52,10 +52,9 @@ class LiveLink:
     """
 
     def __init__(self, **parameters: Any) -> None:
-        plain = {name: str(value) if isinstance(value, Path) else value for name, value in parameters.items()}
         if idle := [name for name in _NODES_ONLY if parameters.get(name)]:
             raise InputError(f"`{idle[0]}` works only in the nodes: see `beamtrack run`")
-        settings = parameters_from(plain)
+        settings = parameters_from(_plain(parameters))
         self._model = model = load_model(settings.model, settings.device)
         self._fusion = Fusion(settings.full_site(), model.card.site)
         self._file = Path(settings.memory_file).expanduser() if settings.memory_file else None
@@ -167,6 +166,17 @@ class LiveLink:
     def _push(self, reading: readings.Stamped) -> None:
         frames = [each for each in self._fusion.push(reading, reading.stamp) if isinstance(each, Frame)]
         self._frame = frames[-1] if frames else self._frame
+
+
+def _plain(value: Any) -> Any:
+    """Settings as a parameter file would hold them."""
+    if isinstance(value, Mapping):
+        return {name: _plain(each) for name, each in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(_plain, value))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return str(value) if isinstance(value, Path) else value
 
 
 def _stamp(t: float) -> int:

@@ -39,7 +39,8 @@ class OutputKind(NamedTuple):
 SIGNATURE = "Written by beamtrack"  # for outputs that nothing else tells from a user's own
 _SIGNED_BYTES = 1 << 21  # a PDF has its metadata at the end
 BAG = OutputKind("a bag")  # the only kind that is a folder
-MODEL = OutputKind("a model", rb"PK\x03\x04.{26}card\.json")  # a zip file and its first member
+# A zip file, its first member and a network. Site memories and supports files hold no network.
+MODEL = OutputKind("a model", rb"PK\x03\x04.{26}card\.json.*?\.onnx")
 FORECASTS = OutputKind("a CSV of forecasts", rb"drive,frame,stamp,")
 SCORES = OutputKind("a JSON file of scores", rb'\{\s*"bags"|\{.*?"(paper-selection|simulated)":')
 REPORT = OutputKind("an HTML report", rb'<!doctype html><html lang="en"><meta')

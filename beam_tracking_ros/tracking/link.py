@@ -26,7 +26,7 @@ from beam_tracking_ros.tracking.model.installation import Installation
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.monitor import LinkStatus, State
 from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.reports import MAX_REPORTS
+from beam_tracking_ros.tracking.reports import MAX_REPORTS, ReportLengths
 from beam_tracking_ros.tracking.timing.radio_record import RadioRecord
 from beam_tracking_ros.tracking.tracker import Tracker
 
@@ -44,7 +44,7 @@ class Link:
         self._observation: Observation | None = None
         self._inbox: deque[Report] = deque()
         self._candidates: deque[Candidates] = deque(maxlen=UNREAD_CANDIDATES)
-        self._sizes: deque[int] = deque(maxlen=5)  # of the last reports: one bad report decides nothing
+        self._lengths = ReportLengths()
         self._unused: Counter[str] = Counter()
         self._installation: Installation | None = None
         self._radio: RadioRecord | None = None
@@ -66,7 +66,7 @@ class Link:
 
     def report(self, report: Report) -> None:
         """Raises InputError for a report of the wrong length, which is then counted and left out."""
-        self._sizes.append(len(report.powers))
+        self._lengths.note(len(report.powers))
         try:
             if len(report.powers) != self._report_size:
                 raise InputError(f"radio/powers has {len(report.powers)} values, not {self._report_size}")
@@ -146,10 +146,7 @@ class Link:
 
     @property
     def _report_size(self) -> int | None:
-        """The commonest length of late; on a tie, the stated codebook's."""
-        stated = self.site.codebook or self.model.card.codebook
-        size = stated.size if stated else None
-        return max(self._sizes, key=lambda each: (self._sizes.count(each), each == size), default=None)
+        return self._lengths.usual(self.site.codebook.size if self.site.codebook else None)
 
     def _state(self, stamp: int) -> State:
         assert self._tracker is not None

@@ -57,7 +57,7 @@ class Monitor:
         self.clear_level = -math.inf  # dB
         self._on_link, self._elsewhere = _RunningMean(3), _RunningMean(12)
         self._blocked = self._lost = self._collapsed = False
-        self._flat = 0  # reports in a row without a signal
+        self._flat = self._signals = 0  # reports in a row without a signal, and all those with one
         self.unheard = math.inf  # reports in a row without a reading of the link
 
     def note_slot(self, expected_loss: float) -> None:
@@ -79,7 +79,7 @@ class Monitor:
         own, others = self._on_link, self._elsewhere
         chance = math.sqrt(others.variance * (1 / max(own.weight, 1) + 1 / max(others.weight, 1)))
         if on_link and (not others.weight or own.mean - others.mean > settings.FLAT_CONTRAST + 2 * chance):
-            self._signal = stamp
+            self._signal, self._signals = stamp, self._signals + 1
         self._flat = 0 if self._signal == stamp else self._flat + 1
         if on_link or elsewhere:
             # A blockage that lasts becomes the new normal, but far more slowly.
@@ -104,6 +104,7 @@ class Monitor:
         flat_for = self._measured - self._signal
         if expects_reports and self.doubts_signal and flat_for > settings.SILENCE * SECOND:
             return State.NO_SIGNAL
-        if self._lost or (expects_reports and self.unheard > 2):  # a report or two may merely be lost
+        # A report or two may merely be lost, and noise may pass for a signal as often.
+        if self._lost or (expects_reports and (self.unheard > 2 or (self._flat and self._signals <= 2))):
             return State.SEARCHING
         return State.BLOCKED if self._blocked else State.TRACKING

@@ -1,6 +1,7 @@
 """Which frame a radio report belongs to. Live links and recorded drives share these rules."""
 
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -11,6 +12,21 @@ from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
 MAX_REPORTS = 512  # that wait for one slot, or are merged in one
 MAX_DECIBELS = 1000.0  # either way; a reading beyond it is a driver's mark for none
 SWEEP_SHARE = 0.75  # of the beams; real sweeps have holes
+
+
+class ReportLengths:
+    """How many beams the radio has, by its last reports, so that one bad report decides nothing."""
+
+    def __init__(self) -> None:
+        self._lengths: deque[int] = deque(maxlen=5)
+
+    def note(self, length: int) -> None:
+        self._lengths.append(length)
+
+    def usual(self, stated: int | None = None) -> int | None:
+        """A `stated` number counts as one report more, and wins a tie."""
+        lengths = [stated, *self._lengths] if stated else self._lengths
+        return max(lengths, key=lengths.count, default=None)
 
 
 def is_sweep(powers: np.ndarray) -> np.ndarray:

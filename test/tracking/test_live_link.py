@@ -183,9 +183,23 @@ def test_a_bad_first_report_and_an_absurd_reading_leave_no_trace(scene):
     link, powers = api.LiveLink(site=scene.site), scene.powers[0].copy()
     with pytest.raises(api.InputError, match="5 values"):
         link.report(0.0, np.zeros(5))
+    assert len(link.decide(0.0).probes) == 64
     powers[powers.argmin()] = 9e37
     link.report(0.0, powers)
     assert link.decide(0.05).power == pytest.approx(scene.powers[0].max(), abs=3)
+
+
+def test_settings_may_be_numpy_arrays():
+    link = api.LiveLink(site={"codebook": {"angles": np.radians([-20, 0, 20]), "ids": range(1, 4)}})
+    assert link.decide(0.0).probes == (1, 2, 3)
+
+
+def test_no_model_is_written_over_a_site_memory(scene, tmp_path):
+    with api.LiveLink(site=scene.site, memory_file=tmp_path / "site.memory") as link:
+        rig.drive(link, first_slots(scene, 5))
+    bag = first_slots(scene, 20).write(tmp_path / "bag")
+    with pytest.raises(api.InputError, match="is not a model"):
+        api.adapt(bag, "general", tmp_path / "site.memory", overwrite=True)
 
 
 def test_a_model_of_another_codebook_serves_no_beam():
@@ -224,6 +238,7 @@ def states_of(powers_at, beams, slots, period):
 def test_thermal_noise_is_no_signal(samples):
     random = np.random.default_rng(0)
     states = states_of(lambda _: np.rint(10 * np.log10(random.gamma(samples, size=64)) - 90), 64, 125, 0.04)
+    assert states[:25].count("tracking") <= 3
     assert states[50:].count("no_signal") > 0.8 * 75
 
 

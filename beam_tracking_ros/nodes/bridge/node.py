@@ -21,6 +21,7 @@ from beam_tracking_ros.recordings.codecs import encode
 from beam_tracking_ros.recordings.codecs.cdr import deserialize
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.tracking.monitor import State
+from beam_tracking_ros.tracking.reports import ReportLengths
 
 STOP_CHECK = 0.1  # s that the listening thread waits at a time
 
@@ -34,6 +35,7 @@ class BridgeNode(BaseNode):
         if not settings.bridge:
             raise InputError("bridge_node needs the radio's address: set the parameter bridge to HOST:PORT")
         self._stated = self._codebook = settings.full_site().codebook
+        self._lengths = ReportLengths()
         self._slot: float | None = None  # of the newest turn
         self._probes: list[int] | None = None
         self._state = State.SEARCHING.value
@@ -66,12 +68,13 @@ class BridgeNode(BaseNode):
         self._reports.publish(encode(report)[2])
 
     def _row(self, turn: TurnDatagram) -> np.ndarray:
-        """One value for each beam. Without a codebook, the last sweep tells how many there are."""
+        """One value for each beam. Without a codebook, the sweeps tell how many there are."""
         powers = np.array(turn.powers, np.float32)
         if turn.beams is not None:
             return report_of(turn.beams, powers, self._codebook)
         if self._stated is None:
-            self._codebook = Codebook(beams=len(powers))
+            self._lengths.note(len(powers))
+            self._codebook = Codebook(beams=self._lengths.usual() or len(powers))
         elif not fits(len(powers), self._stated):
             raise InputError(f"the sweep has {len(powers)} values, not {self._stated.size}")
         return powers

@@ -37,6 +37,8 @@ class Aim(NamedTuple):
 
     places: list[int]
     losses: list[np.ndarray]  # (places,) dB
+    beam: int
+    power: float  # dB, by the filter alone
 
 
 class _Member(NamedTuple):
@@ -54,6 +56,7 @@ class Lattice:
         # An array's first line speaks for its level and its state.
         self._first = [index for index, member in enumerate(self._members) if not member.axis]
         self._handover, self._reserve = Handover([grid.beams for grid in grids]), Reserve(self.size)
+        self._shortfall = 0.0  # dB by which the served beam has lately read more than the filter expected
         self._scout, self._turn = Scout(grids[0]), 0
 
     @property
@@ -79,7 +82,7 @@ class Lattice:
         return tuple(member.line.filter.start() for member in self._members)
 
     def aim(self, outlooks: Sequence[Expectation]) -> Aim:
-        return Aim(self._places(), [outlook.losses[0] for outlook in outlooks])
+        return Aim(self._places(), [outlook.losses[0] for outlook in outlooks], self.beam, self._own_power)
 
     def after(self, beliefs: Beliefs, whole: Hearing, aim: Aim | None, policy: Policy) -> Steps[Beliefs]:
         """Take in one slot. `whole` is of all beams."""
@@ -98,6 +101,9 @@ class Lattice:
             own = readings, whole.asked[beams], aim.losses[index] if aim else None, timing
             hearing = Hearing(whole.stamp, *own, self._along(member, whole.sensed), whole.is_news)
             after.append((yield from member.line.after(belief, hearing, policy)))
+        if aim and whole.is_news and not is_label:
+            error = float(whole.readings[aim.beam]) - aim.power  # NaN where that beam was not probed
+            self._shortfall += ((error if abs(error) < settings.BLOCKED_DROP else 0) - self._shortfall) / 6
         if len(self._grids) > 1:
             self._handover.hear(whole.readings, is_label, whole.sensed.priors[0].sum(axis=0))
         elif whole.is_news and policy.mode == "adaptive":  # with several arrays, the others are the reserve
@@ -165,6 +171,10 @@ class Lattice:
     @property
     def power(self) -> float:
         """dB expected of `beam`; NaN before its array has been heard."""
+        return self._own_power + self._shortfall
+
+    @property
+    def _own_power(self) -> float:
         power = self._handover.powers[self._handover.array] if self._handover.is_measured else math.nan
         return power if math.isfinite(power) else math.nan
 

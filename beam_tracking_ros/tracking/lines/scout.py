@@ -8,7 +8,6 @@ from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.filter.interface import Estimate
 from beam_tracking_ros.tracking.lines.layout import BeamGrid, Cell
 
-
 DIAGONAL_SLOTS = round(2 * settings.LOOK_BACK_SLOTS)
 
 
