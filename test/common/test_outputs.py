@@ -137,7 +137,8 @@ def test_every_command_that_writes_is_tried():
             yield from names(command, f"{name} ") if hasattr(command, "commands") else [prefix + name]
 
     only_adding = {"fleet upload", "fleet publish", "fleet rollback"}  # test/fleet holds them to that
-    left = set(names(get_command(app))) - only_adding - {"inspect", "fleet status"}
+    # The bridge writes only `memory_file`, through `LiveLink`, which refuses any other kind of file.
+    left = set(names(get_command(app))) - only_adding - {"inspect", "fleet status", "bridge"}
     assert not [name for name in left if not any(n.startswith(name) for n in COMMANDS | FOLDER_COMMANDS)]
 
 

@@ -56,7 +56,7 @@ def test_what_fits_no_id_is_refused():
     for stranger in (0, 62, -1, 2**70, "1"):
         with pytest.raises(api.InputError, match=r"there is no beam .*\[1, 2, 61\]"):
             link.report(1.0, {1: -50, stranger: -60})
-    with pytest.raises(api.InputError, match="64 values, but the codebook has 3"):
+    with pytest.raises(api.InputError, match="64 values, not 3"):
         link.report(1.0, np.full(64, -50.0))
 
 

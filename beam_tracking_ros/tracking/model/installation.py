@@ -14,7 +14,7 @@ from beam_tracking_ros.tracking.filter.memories import SiteMemories
 from beam_tracking_ros.tracking.filter.memory import SiteMemory
 from beam_tracking_ros.tracking.filter.order import filter_order
 from beam_tracking_ros.tracking.filter.priors import SPOTTED_VIEWS
-from beam_tracking_ros.tracking.lines.layout import grids_of
+from beam_tracking_ros.tracking.lines.layout import axes_of, grids_of
 from beam_tracking_ros.tracking.model.model import UNTRAINED, Model
 from beam_tracking_ros.tracking.model.sources import Sources
 
@@ -36,12 +36,13 @@ class Installation:
         index = model.site_index(site, codebook)
         self.away = model.trained and index is None
         self.step = model.card.step if model.trained else None  # s between horizons; None: the slots' own
-        self.sources = Sources(model, site, codebook)
         self.grids = grids_of(codebook)
         self.layout = [self.order[grid.cells].tolist() for grid in self.grids]  # a belief is of one layout
-        axes = [axis for grid in self.grids for axis in grid.axes]
+        axes = axes_of(self.grids)
         # What a model has learnt of a site, in its filter and its memory, is of a single line.
         own = index if len(axes) == 1 else None
+        known = None if own is None else model.card.sites[own]
+        self.sources = Sources(model, site, codebook, bool(known and known.own_filter and not known.adapted))
         graphs, first = model.filter_graphs(own), model.file.arrays_under(f"sites/{own}/memory/")
         remembers, self.filters = model.card.preset != UNTRAINED, []
         agreement = np.pad(model.first_agreement(index), (0, len(SPOTTED_VIEWS)))

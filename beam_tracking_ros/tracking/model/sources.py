@@ -21,8 +21,9 @@ from beam_tracking_ros.tracking.policy import Policy
 
 
 class Sources:
-    def __init__(self, model: Model, site: Site, codebook: Codebook) -> None:
-        self._model, self._codebook = model, codebook
+    def __init__(self, model: Model, site: Site, codebook: Codebook, is_tuned: bool) -> None:
+        """`is_tuned` says that the filter was trained on this site's priors."""
+        self._model, self._codebook, self._is_tuned = model, codebook, is_tuned
         self._extractor = model.extractor(site, codebook)
         self.array_yaw = self._extractor.array_yaw
         self._from_ranks = np.argsort(rank_order(codebook))[filter_order(codebook)]
@@ -41,7 +42,8 @@ class Sources:
     ) -> Steps[tuple[Sensed, np.ndarray | None]]:
         """What the newest frame says of the slot at `stamp`, and any forecast to replace the filter's.
 
-        That is the forecast (horizons, beams) of a network that steps by frames, while nothing is probed.
+        That is the forecast (horizons, beams) of a network that steps by frames, while nothing is probed,
+        or of the site's priors, while nothing is reported.
         """
         if self._core:
             self.wanted = np.zeros_like(self.wanted)
@@ -62,7 +64,15 @@ class Sources:
         own = (
             core.forecast(horizon) if core and not (core.has_heard and self._model.yields_to_filter) else None
         )
+        if policy.mode == "none" and own is None and not self._is_tuned:
+            own = self._site_forecast(self._priors, horizon)
         return Sensed(Course.of(place), self._priors[None, horizon]), own
+
+    def _site_forecast(self, priors: np.ndarray, horizon: int) -> np.ndarray | None:
+        """The radio map and the encoder alone. Without reports, a filter cannot learn to trust them."""
+        known = priors[np.minimum(np.arange(HORIZONS) + horizon, HORIZONS - 1), 1:PRIOR_SOURCES].sum(axis=1)
+        known = np.where(known.any(axis=1, keepdims=True), known, known[0])
+        return known / known.sum(axis=1, keepdims=True) if known[0].any() else None
 
     def _take(self, observation: Observation, policy: Policy) -> Steps[None]:
         before, inputs = (
