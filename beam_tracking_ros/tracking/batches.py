@@ -50,7 +50,8 @@ def run_together(jobs: Iterable[Steps[Any]]) -> None:
     for job in jobs:
         resume(job, None)
     while waiting:
-        group = waiting.pop(next(iter(waiting)))
+        # The largest group goes first, so that jobs which are out of step catch up with the others.
+        group = waiting.pop(max(waiting, key=lambda kind: len(waiting[kind])))
         for (job, _), result in zip(group, _results([call for _, call in group]), strict=True):
             resume(job, result)
 

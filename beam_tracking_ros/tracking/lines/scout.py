@@ -25,8 +25,10 @@ class Scout:
         self._blockages += 1
 
     def hear(self, readings: np.ndarray, served: Cell, before: Estimate) -> None:
+        if len(served) == 1:  # a single line hears every reading itself
+            return
         own = np.nan_to_num(readings[self._grid.cells], nan=-math.inf)
-        if own.ndim > 1 and own.max() > before.level + settings.LEVEL_SPREAD + before.noise:
+        if own.max() > before.level + settings.LEVEL_SPREAD + before.noise:
             cell = tuple(map(int, np.unravel_index(own.argmax(), own.shape)))
             if abs(cell[0] - served[0]) > (before.width + 0.5 if cell[1:] == served[1:] else 0):
                 self._lead = cell

@@ -61,5 +61,8 @@ class RadioClock:
             winner = REACH
         if len(matches := np.flatnonzero((bins == winner) & (likeness > 0.5))):
             change = int(apart[matches[likeness[matches].argmax()]])
-            self.offset += change if winner != REACH else round(change / max(self._ballots, 1))
-            self._votes = np.roll(self._votes, REACH - winner)
+            if winner == REACH:
+                self.offset += round(change / max(self._ballots, 1))
+            else:
+                self.offset += change
+                self._votes = np.roll(self._votes, REACH - winner)
