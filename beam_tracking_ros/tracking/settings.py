@@ -1,7 +1,7 @@
 """The tuned constants of the running tracker, each with its unit and its reason.
 
-None is set for one site. They were chosen on the test rig and on validation drives. Limits of size, and the
-scales that a network was trained with, stand beside their code.
+None is set for one site. They were chosen on the test rig and on validation drives. Limits of size, the
+scales that a network was trained with, and the constants of `candidates/` stand beside their code.
 """
 
 # Choosing the beam and the probes.
@@ -13,7 +13,6 @@ LOOK_BACK_SLOTS = 3.0  # between two probes of a stronger path that was left; th
 LOBE_SPREAD = 0.3  # share of its depth by which a real lobe may differ from the plain one
 LEVEL_SPREAD = 1.5  # dB by which the link's level may differ from the last report's
 EXACT_NOISE = 0.6  # dB of noise under which the strongest probe of a slot is believed at once
-
 HANDOVER_HOLD = 0.5  # s after a handover in which only a blockage undoes it
 
 # The site memory. A window is how much experience a value averages over, and so how fast it fades.

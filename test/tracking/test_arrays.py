@@ -74,3 +74,14 @@ def test_the_best_beam_alone_steers_every_line_and_array(make):
         losses.append(powers.max() - powers[link.decide(time).beam])
         link.report(time, powers)
     assert np.mean(np.array(losses[1:]) < 1) > 0.8
+
+
+@pytest.mark.parametrize("make", [array_rigs.planar, array_rigs.two_stations])
+def test_a_model_trained_on_several_lines_knows_its_site(make, tmp_path):
+    pytest.importorskip("torch", reason="training needs the 'train' extra")
+    model = api.train(make(2, 15).write(tmp_path / "first"), tmp_path / "site.beam", steps=4)
+    evaluation = api.evaluate(
+        make(3, 5).write(tmp_path / "second"), [model, "general"], "none", radio="ideal"
+    )
+    ours, general = (each["horizons"][0]["loss_db"] for each in evaluation.results["models"].values())
+    assert ours < 0.8 * general  # GNSS drifts by a beam or two between the drives

@@ -153,6 +153,9 @@ class Lattice:
             priors = self._along(member, sensed).priors[0].sum(axis=0) * (not member.axis)
             member.line.serve(own, priors, belief.scalars, seconds, radio.period, price)
         self._hand_over(beliefs, losses, seconds)
+        lines = zip(self._members, losses, strict=True)  # a link is lost if it is along any axis
+        serving = [own[each.line.served.beam] for each, own in lines if each.array == self._handover.array]
+        self.monitor.note_slot(float(max(serving)))
 
     def revise(self, beliefs: Beliefs, losses: Sequence[np.ndarray], seconds: float) -> None:
         """Choose it again within the slot."""
@@ -171,7 +174,7 @@ class Lattice:
     @property
     def power(self) -> float:
         """dB expected of `beam`; NaN before its array has been heard."""
-        return self._own_power + self._shortfall
+        return self._own_power + self._shortfall if self._reserve.beam is None else self._reserve.power
 
     @property
     def _own_power(self) -> float:

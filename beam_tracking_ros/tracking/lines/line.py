@@ -73,7 +73,6 @@ class Line:
         speed = estimate.rate * SECOND / period
         self.served.note_motion(speed / len(losses), seconds)
         place = self.served.choose(losses, seconds)
-        self.monitor.note_slot(float(losses[place]))
         doubt = self._left_path.doubt(place, estimate, self.monitor.clear_level, speed, seconds)
         # Where the sensors expect the link elsewhere, a path may open there. Under a shallow lobe it would
         # show in the probes anyway, or gain little.

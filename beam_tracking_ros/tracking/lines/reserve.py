@@ -13,6 +13,7 @@ from beam_tracking_ros.tracking import settings
 class Reserve:
     def __init__(self, size: int) -> None:
         self.beam: int | None = None  # the one that stands in now
+        self.power = math.nan  # dB that it last read
         self._readings = np.full(size, -math.inf, np.float32)  # dB of beams off the link's lobe, fading
         self._searched: int | None = None  # the stamp of the slot that asked for the search
 
@@ -26,6 +27,7 @@ class Reserve:
         """The link has just fallen to `level` dB."""
         if self._readings.max() > level:
             self.beam, self._searched = int(self._readings.argmax()), None
+            self.power = float(self._readings.max())
 
     def note_slot(self, stamp: int, seconds: float) -> None:
         self._readings -= settings.FADE_RATE / 2 * seconds
