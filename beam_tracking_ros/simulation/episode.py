@@ -14,7 +14,6 @@ import numpy as np
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.radio.numbering import as_reported
 from beam_tracking_ros.recordings.codecs import encode
-from beam_tracking_ros.recordings.codecs.cdr import TYPES
 from beam_tracking_ros.recordings.topics import TRUE_POWERS
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.simulation.link import (
@@ -26,18 +25,25 @@ from beam_tracking_ros.simulation.link import (
 )
 from beam_tracking_ros.simulation.plan import Plan
 from beam_tracking_ros.simulation.scene import BaseStation, Scene, Sensor
-from beam_tracking_ros.simulation.sensors.base import Instrument, LinkEnds, Moment, Surroundings
+from beam_tracking_ros.simulation.sensors import truth
+from beam_tracking_ros.simulation.sensors.base import (
+    Instrument,
+    LinkEnds,
+    Moment,
+    MountedInstrument,
+    Pose,
+    Surroundings,
+)
 from beam_tracking_ros.simulation.sensors.camera import SimulatedCamera
 from beam_tracking_ros.simulation.sensors.lidar import SimulatedLidar
 from beam_tracking_ros.simulation.sensors.navigation import SimulatedCompass, SimulatedGnss, SimulatedObjects
 from beam_tracking_ros.simulation.sensors.radar import SimulatedRadar
+from beam_tracking_ros.simulation.sensors.weather import blinded_at, draw_spells
 from beam_tracking_ros.simulation.spool import Spool, spool_path
 from beam_tracking_ros.simulation.traffic.casting import Cast, cast_episode
 from beam_tracking_ros.simulation.traffic.sumo import Trace
 from beam_tracking_ros.simulation.world.world import World
 
-LINE_OF_SIGHT_TOPIC = "truth/line_of_sight"
-_BOOL = "std_msgs/msg/Bool"
 _INSTRUMENTS: dict[str, type[Instrument]] = {
     "lidar": SimulatedLidar,
     "camera": SimulatedCamera,
@@ -77,10 +83,12 @@ class EpisodeWriter:
             if settings is not None
         }
         radio_noise = self._random(episode, "radio")
+        spells = draw_spells(scene, stage.cast.duration, self._random(episode, "weather"))
         with ExitStack() as stack:
             drives = list(self._open_drives(stage, episode, draft, stack))
             for offset, due in _timetable(scene, stage.cast.duration, self._random(episode, "timing")):
-                moment = Moment(offset / SECOND, stage.cast.traffic.at(offset / SECOND))
+                time = offset / SECOND
+                moment = Moment(time, stage.cast.traffic.at(time), blinded_at(spells, time))
                 if any(name == "radio" or instruments[name].meets_geometry for name in due):
                     stage.world.place(moment.vehicles)
                 for name in due:
@@ -146,7 +154,23 @@ def _sense(
     for sharing in by_owner.values():
         for variant, reading in enumerate(instrument.read(moment, sharing[0].link, noise)):
             for drive in sharing:
-                drive.spools[variant].write(replace(reading, stamp=drive.start + offset))
+                spool, stamp = drive.spools[variant], drive.start + offset
+                for message in _beside(instrument, moment, drive.link, stamp, noise[variant]):
+                    spool.write_raw(*message, stamp)
+                spool.write(replace(reading, stamp=stamp))
+
+
+def _beside(
+    instrument: Instrument, moment: Moment, link: LinkEnds, stamp: int, noisy: bool
+) -> Iterator[truth.Message]:
+    """What goes with a reading."""
+    yield from instrument.calibration(stamp)
+    if isinstance(instrument, MountedInstrument):
+        name = instrument.name
+        if instrument.settings.mount == "base_station":
+            yield truth.vehicle(moment.vehicles, link.car, name, instrument.pose(moment, link), stamp)
+        if instrument.stage.scene.weather.blinded:
+            yield truth.blinded(name, noisy and moment.blinded == name)
 
 
 def _report(
@@ -163,12 +187,14 @@ def _report(
     for drive, in_sight in zip(drives, clear.reshape(len(drives), -1).max(axis=1), strict=True):
         stamp, heading = drive.start + offset, vehicles.yaws[drive.link.car]
         powers = np.concatenate(
-            [true_powers(radio, next(paths), each.yaw, heading) for each in drive.stations]
+            [true_powers(stage.scene, next(paths), each, heading) for each in drive.stations]
         )
-        truth = bytes(TYPES.serialize_cdr(TYPES.types[_BOOL](bool(in_sight)), _BOOL))
+        site = Pose(np.array(drive.link.station.position), 0.0)
+        box = truth.vehicle(vehicles, drive.link.car, "site", site, stamp)
         _, msgtype, noiseless = encode(Report(stamp, decibels(powers)))
         for spool, noisy in zip(drive.spools, noise, strict=True):
-            spool.write_raw(LINE_OF_SIGHT_TOPIC, _BOOL, truth, stamp)
+            spool.write_raw(*truth.line_of_sight(bool(in_sight)), stamp)
+            spool.write_raw(*box, stamp)
             spool.write_raw(TRUE_POWERS, msgtype, noiseless, stamp)
             readings = decibels(measured_powers(radio, powers, random) if noisy else powers)
             spool.write(Report(stamp, as_reported(readings, drive.codebook)))

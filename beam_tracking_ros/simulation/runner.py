@@ -16,9 +16,9 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.common.progress import progress_bar
 from beam_tracking_ros.recordings.codecs.cdr import TYPES
 from beam_tracking_ros.recordings.writer import BagWriter
-from beam_tracking_ros.simulation.episode import LINE_OF_SIGHT_TOPIC
 from beam_tracking_ros.simulation.estimate import episode_bytes
 from beam_tracking_ros.simulation.plan import Plan
+from beam_tracking_ros.simulation.sensors.truth import LINE_OF_SIGHT
 from beam_tracking_ros.simulation.sites import site_of
 from beam_tracking_ros.simulation.spool import read_spool, spool_path
 from beam_tracking_ros.simulation.workers import write_episodes
@@ -122,7 +122,7 @@ def _join(plan: Plan, episodes: Iterable[int], folder: Path, variant: int, bag: 
             bag.start_drive(plan.drive_number(episode, link), site_of(plan, episode, link, variant))
             for topic, msgtype, raw, stamp in read_spool(spool_path(folder / str(episode), variant, link)):
                 bag.write_raw(topic, msgtype, raw, stamp)
-                if topic == LINE_OF_SIGHT_TOPIC:
+                if topic == LINE_OF_SIGHT:
                     in_sight = cast(Any, TYPES.deserialize_cdr(raw, msgtype)).data
                     counts.update(frames=1, scenes=int(link == 0), blocked_frames=int(not in_sight))
     return counts

@@ -2,9 +2,11 @@
 
 import cmath
 import math
+import zlib
 from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from beam_tracking_ros.common.errors import check_limit
@@ -43,6 +45,7 @@ Length = Annotated[float, Field(gt=0, le=10_000)]
 Amount = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Angle = Annotated[float, Field(ge=-2 * math.pi - 0.01, le=2 * math.pi + 0.01)]
+Deviation = Annotated[float, Field(ge=0, le=0.5)]  # rad, or a share
 Rate = Annotated[float, Field(ge=0.6, le=1000)]  # a gap of 2 s would end the drive
 Colour = tuple[Share, Share, Share]
 Extent = Annotated[tuple[Metres, Metres], AfterValidator(_rising)]
@@ -104,6 +107,8 @@ class TrafficSettings(Settings):
     gap: Interval = Field((5.0, 30.0), description="m between bumpers at the start")
     stops: Amount = Field(0.5, description="stops a minute, of each vehicle")
     stop_time: Interval = Field((1.0, 4.0), description="s that a stop lasts")
+    linked_car: Literal["red", "any"] = Field("red", description="the one red car, or any paint and size")
+    look_alikes: Share = Field(0.0, description="of the other cars, that have a linked car's paint and size")
     sumo: Path | None = Field(None, description="a SUMO FCD trace, which replaces the built-in traffic")
     sumo_origin: tuple[float, float] = Field((0.0, 0.0), description="SUMO's x and y of the scene's origin")
 
@@ -159,6 +164,11 @@ class RadioSensor(Sensor):
     noise_floor: float = Field(-78.0, ge=-200, le=100, description="dBm")
     averages: Count = Field(64, description="samples in one measurement")
     gain_error: Amount = Field(0.15, le=20, description="dB, the deviation of each measurement")
+    # The array's faults, as deviations. They are drawn once for a site: see `Scene.hardware`.
+    phase_error: Amount = Field(0.0, le=math.pi, description="of each element")
+    yaw_error: Deviation = Field(0.0, description="of the broadside")
+    spacing_error: Deviation = Field(0.0, description="of the elements' spacing, as a share")
+    beam_error: Amount = Field(0.0, le=20, description="dB, of each beam's gain")
 
     @model_validator(mode="after")
     def _check(self) -> "RadioSensor":
@@ -185,12 +195,22 @@ class Tracing(Settings):
     depth: int = Field(2, ge=0, le=6, description="interactions on a path")
     diffraction: bool = True
     vehicle_loss: Amount = Field(9.0, le=60, description="dB below a flat metal mirror, as real bodies curve")
+    scatter: Share = Field(0.0, description="of the power on a wall or the road, that leaves it diffusely")
+
+
+class Weather(Settings):
+    """Glare blinds the camera; rain, the LIDAR or the radar."""
+
+    blinded: Share = Field(0.0, description="of the time, in which one of them is blind")
+    spell: Interval = Field((1.0, 3.0), description="s that it lasts")
 
 
 class MountedSensor(Sensor):
     """At the array, looking along its broadside; or above the linked car's roof, looking ahead."""
 
     mount: Literal["base_station", "vehicle"] = "base_station"
+    yaw_error: Deviation = Field(0.0, description="of the mount, drawn once for a site")
+    tilt_error: Deviation = Field(0.0, description="of its pitch and of its roll")
 
 
 class Lidar(MountedSensor):
@@ -213,6 +233,7 @@ class Camera(MountedSensor):
     field_of_view: float = Field(1.745, gt=0, lt=3, description="horizontal")
     quality: int = Field(85, ge=1, le=100, description="of the JPEG")
     pixel_error: Amount = Field(2.0, description="grey levels, deviation; doubled at night")
+    light_change: Share = Field(0.0, description="how far the light swings as clouds pass")
 
     @model_validator(mode="after")
     def _check(self) -> "Camera":
@@ -278,6 +299,8 @@ class Scene(Settings):
     radio: RadioSensor = RadioSensor()
     tracing: Tracing = Tracing()
     sensors: Sensors = Sensors()
+    weather: Weather = Weather()
+    hardware: int = Field(0, ge=0, description="another number draws other faults of arrays and mounts")
     noise: bool = True
 
     @model_validator(mode="after")
@@ -296,6 +319,11 @@ class Scene(Settings):
 
     def period(self, sensor: Sensor) -> float:
         return self.step if sensor.rate is None else 1 / sensor.rate
+
+    def faults_of(self, part: str, station: BaseStation | None) -> np.random.Generator:
+        """A site keeps its faults through all episodes and seeds. None stands for the vehicles' rig."""
+        name = f"{self.name} {part} {station and station.position}"
+        return np.random.default_rng([self.hardware, zlib.crc32(name.encode())])
 
     @property
     def files(self) -> list[Path]:

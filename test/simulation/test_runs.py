@@ -93,7 +93,7 @@ def test_the_twin_is_the_run_without_noise(reference, tmp_path):
     clean = messages(tmp_path / "bag")
     assert clean == messages(reference[0].with_name("twin"))
     same = {exact[0] for exact, noisy in zip(clean, messages(reference[0]), strict=True) if exact == noisy}
-    assert same == {"/drive", "/truth/line_of_sight", "/radio/true_powers"}
+    assert same == {"/drive", "/truth/line_of_sight", "/truth/vehicle", "/radio/true_powers"}
 
 
 def test_another_seed_gives_other_traffic(reference, tmp_path):

@@ -80,7 +80,6 @@ def test_a_roadside_pass_crosses_the_sector_among_other_traffic(layout):
         angles = np.degrees(np.angle((offsets[..., 0] + 1j * offsets[..., 1]) * np.exp(-1j * station.yaw)))
         (car,) = cast.receivers
         assert 80 < np.ptp(angles[:, car]) <= 90
-        assert tuple(cast.traffic.sizes[car]) == (4.5, 1.8, 1.5)
         others_in_view += [*(np.abs(np.delete(angles, car, axis=1)) < 50).any(axis=1)]
     assert np.mean(others_in_view) > 1 / 3
 

@@ -1,5 +1,5 @@
-# Whole passes of one red car, seen by sensors at the array, after DeepSense 6G scenarios 31 to 34.
-# Episodes take the layouts in turn: one round by day, the next by night.
+# Whole passes of one car among others, seen by sensors at the array, after DeepSense 6G scenarios 31 to 34.
+# Episodes take the layouts in turn: one round by day, the next by night. Each is a site with its own faults.
 episodes: 16
 step: 0.1
 steps: null
@@ -11,15 +11,22 @@ traffic:
   gap: [25, 70]
   stops: 0.3
   stop_time: [0.5, 2]
+  linked_car: any
+  look_alikes: 0.3
 radio:
   carrier: 60.0e+9
   codebook: {kind: sector, beams: 64, elements: 16, span: 1.5707963}
-tracing: {rays: 6000}
+  phase_error: 0.3
+  yaw_error: 0.04
+  spacing_error: 0.04
+  beam_error: 0.15
+tracing: {rays: 6000, scatter: 0.2}
+weather: {blinded: 0.15}
 sensors:
-  lidar: {rows: 32, columns: 512, elevation: [-0.35, 0.1]}
-  camera: {}
-  radar: {}
-  gnss: {}
+  lidar: {rows: 32, columns: 512, elevation: [-0.35, 0.1], yaw_error: 0.035, tilt_error: 0.01}
+  camera: {yaw_error: 0.035, tilt_error: 0.02, light_change: 0.7}
+  radar: {yaw_error: 0.035, tilt_error: 0.02}
+  gnss: {lag: [0, 2]}
   heading: {}
   objects: {}
 

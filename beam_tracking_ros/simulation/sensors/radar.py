@@ -15,15 +15,17 @@ from beam_tracking_ros.radio.arrays import steering
 from beam_tracking_ros.sensing.readings import RadarCube
 from beam_tracking_ros.simulation.scene import Radar
 from beam_tracking_ros.simulation.sensors.base import LinkEnds, Moment, MountedInstrument, ray_fan
-from beam_tracking_ros.simulation.world.meshes import turned
 
 _RAY_SPACING = np.radians(1.0)
 _ELEVATIONS = np.radians(np.arange(-20, 5))
 _VEHICLE_ECHO = 20.0  # ADC counts from one ray that meets a vehicle squarely at 1 m
 _SCENERY_ECHO = 4.0
+_WET_RADOME = 10 ** (-60 / 20)  # of the echoes' amplitude: enough to sink them in the noise
 
 
 class SimulatedRadar(MountedInstrument[Radar]):
+    name = "radar"
+
     @cached_property
     def _directions(self) -> np.ndarray:
         view = self.settings.field_of_view
@@ -31,7 +33,7 @@ class SimulatedRadar(MountedInstrument[Radar]):
 
     def read(self, moment: Moment, link: LinkEnds, noise: Sequence[bool]) -> Iterator[RadarCube]:
         world, pose, chirp = self.stage.world, self.pose(moment, link), self.settings.chirp
-        directions = turned(self._directions, pose.yaw)
+        directions = pose.outwards(self._directions)
         hits = world.cast(pose.position, directions)
         seen = hits.ranges < chirp.sample_rate * speed_of_light / (2 * chirp.slope)  # the IF filter's edge
         if pose.carrier is not None:
@@ -49,9 +51,11 @@ class SimulatedRadar(MountedInstrument[Radar]):
         for noisy in noise:
             parts = cube.view(np.float32)
             if noisy:
+                if moment.blinded == self.name:
+                    parts = parts * _WET_RADOME
                 errors = self.random.standard_normal(parts.shape, np.float32)
                 parts = parts + self.settings.sample_error * errors
-            yield RadarCube(0, "radar", (np.rint(parts) + 0).view(np.complex64))  # + 0 turns -0 into 0
+            yield RadarCube(0, self.name, (np.rint(parts) + 0).view(np.complex64))  # + 0 turns -0 into 0
 
 
 def beat_signal(

@@ -4,13 +4,14 @@ import cv2
 import numpy as np
 
 from beam_tracking_ros.simulation.scene import Scene
+from beam_tracking_ros.simulation.traffic.casting import Cast
 from beam_tracking_ros.simulation.traffic.lanes import CentreLine
 from beam_tracking_ros.simulation.traffic.vehicles import Instant
 from beam_tracking_ros.simulation.world.meshes import turned
 
-# Red, green, blue. No other vehicle is red.
-LINKED_PAINT = (0.8, 0.08, 0.06)
-PAINTS = (
+# Red, green, blue.
+_RED = (0.8, 0.08, 0.06)
+_PAINTS = (
     (0.9, 0.9, 0.9), (0.6, 0.62, 0.65), (0.12, 0.12, 0.14), (0.12, 0.22, 0.55),
     (0.15, 0.4, 0.25), (0.85, 0.75, 0.2), (0.3, 0.55, 0.7), (0.75, 0.72, 0.62),
 )  # fmt: skip
@@ -61,6 +62,17 @@ class StreetMap:
         colours[paint > 0] = np.array([_PAVEMENT, _MARKING, _ASPHALT])[paint[paint > 0] - 1]
         along = points[:, 0] * normals[:, 1] - points[:, 1] * normals[:, 0]
         colours[(np.abs(normals[:, 2]) < 0.1) & (along % 3 < 1.4) & (points[:, 2] % 3.2 > 1.6)] *= 0.4
+
+
+def draw_paints(scene: Scene, cast: Cast, random: np.random.Generator) -> np.ndarray:
+    """(vehicles, 3)"""
+    reserved = scene.traffic.linked_car == "red"
+    paints = random.choice(_PAINTS if reserved else (*_PAINTS, _RED), len(cast.traffic.kinds))
+    if reserved:
+        paints[cast.receivers] = _RED
+    for vehicle, receiver in cast.look_alikes:
+        paints[vehicle] = paints[receiver]
+    return paints
 
 
 def vehicle_colours(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from beam_tracking_ros.common.errors import InputError
-from beam_tracking_ros.simulation.scene import Scene
+from beam_tracking_ros.simulation.scene import MountedSensor, Scene
 from beam_tracking_ros.simulation.traffic.driving import drive
 from beam_tracking_ros.simulation.traffic.sumo import Trace
 from beam_tracking_ros.simulation.traffic.vehicles import Traffic, wrapped
@@ -14,6 +14,7 @@ from beam_tracking_ros.simulation.world.meshes import VEHICLE_SIZES
 
 LONGEST_PASS = 30.0  # s
 _ATTEMPTS, _SEARCH_TIME = 200, 3000.0  # give up after so many draws, or so many s of traffic
+_ANY_CAR = (3.6, 1.6, 1.35), (5.4, 2.0, 1.95)  # m, from a city car to a van
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,7 @@ class Cast:
     traffic: Traffic
     receivers: list[int]  # vehicles
     duration: float  # s from time 0
+    look_alikes: tuple[tuple[int, int], ...] = ()  # a vehicle, and the receiver that it looks like
 
 
 def longest_duration(scene: Scene) -> float:
@@ -38,8 +40,7 @@ def cast_episode(scene: Scene, trace: Trace | None, random: np.random.Generator)
         else:
             cast = _staying(traffic, covered, scene.traffic.receivers, duration, random)
         if cast is not None:
-            cast.traffic.sizes[cast.receivers] = VEHICLE_SIZES["car"]  # one rig: the same car every time
-            return cast
+            return _with_bodies(cast, scene, random)
     wanted = (
         f"no car crosses `area` within {duration:g} s: let a lane run through it, or set `steps`"
         if scene.steps is None
@@ -47,6 +48,23 @@ def cast_episode(scene: Scene, trace: Trace | None, random: np.random.Generator)
         "enlarge it, add traffic, or lower `steps` or traffic.receivers"
     )
     raise InputError(f"{scene.traffic.sumo or scene.name}: {wanted}")
+
+
+def _with_bodies(cast: Cast, scene: Scene, random: np.random.Generator) -> Cast:
+    """Sizes change after the drive, by less than the gap that standing cars keep."""
+    sizes, cars = cast.traffic.sizes, np.flatnonzero(cast.traffic.kinds == "car")
+    carries = any(isinstance(each, MountedSensor) and each.mount == "vehicle" for _, each in scene.sensors)
+    if scene.traffic.linked_car == "red":
+        sizes[cast.receivers] = VEHICLE_SIZES["car"]
+    else:
+        sizes[cars] = random.uniform(*_ANY_CAR, (len(cars), 3))
+        if carries:  # the site states one height for the sensors on its roof
+            sizes[cast.receivers, 2] = VEHICLE_SIZES["car"][2]
+    others = np.setdiff1d(cars, cast.receivers)
+    alike = others[random.random(len(others)) < scene.traffic.look_alikes]
+    models = random.choice(cast.receivers, len(alike))
+    sizes[alike] = sizes[models]
+    return replace(cast, look_alikes=tuple(zip(alike.tolist(), models.tolist(), strict=True)))
 
 
 def _covered(scene: Scene, poses: np.ndarray) -> np.ndarray:

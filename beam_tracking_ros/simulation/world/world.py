@@ -47,8 +47,10 @@ class World:
         self._fleet = merged([VEHICLE_SHAPES["car"]] * slots)
         self._sionna = rt.Scene()
         self._sionna.frequency = scene.radio.carrier
-        objects = [self._object(material, mesh, material) for material, mesh in meshes.items()]
-        objects.append(self._object("vehicles", self._fleet, "metal", scene.tracing.vehicle_loss))
+        objects = [self._object(name, mesh, name, scene.tracing.scatter) for name, mesh in meshes.items()]
+        objects.append(
+            self._object("vehicles", self._fleet, "metal", 1 - 10 ** (-scene.tracing.vehicle_loss / 10))
+        )
         try:
             self._sionna.edit(add=objects)
         except ValueError as error:
@@ -63,7 +65,7 @@ class World:
         counts = [len(part.mesh.faces) for part in parts]
         self._moving = slice(sum(counts), -1)
         rest = len(self._fleet.faces) + 1
-        self.colours = np.repeat([*(part.colour for part in parts), (0, 0, 0)], [*counts, rest], axis=0)
+        self.colours = np.repeat([*(part.colour for part in parts), np.zeros(3)], [*counts, rest], axis=0)
         self.normals = np.concatenate([*(part.mesh.normals() for part in parts), np.zeros((rest, 3), "f4")])
         self.vehicles = np.full(len(self.normals), -1)  # whose face it is
         self.miss = len(self.normals) - 1
@@ -77,16 +79,16 @@ class World:
         self._sionna.add(self._receivers)
         self._solver = rt.PathSolver(deterministic=True)
 
-    def _object(self, name: str, mesh: Mesh, material: str, loss: float = 0.0) -> Any:
+    def _object(self, name: str, mesh: Mesh, material: str, scattered: float) -> Any:
+        """`scattered` is the share of the reflected power that leaves the mirror direction."""
         mi, rt = self._tracer.mi, self._tracer.rt
         shape = mi.Mesh(name, len(mesh.vertices), len(mesh.faces))
         buffers = mi.traverse(shape)
         buffers["vertex_positions"] = mi.Float(mesh.vertices.astype(np.float32).ravel())
         buffers["faces"] = mi.UInt(mesh.faces.astype(np.uint32).ravel())
         buffers.update()
-        scattered = (1 - 10 ** (-loss / 10)) ** 0.5  # the amplitude that leaves the mirror direction
         radio_material = rt.ITURadioMaterial(
-            f"{name}-material", material, _WALL_THICKNESS, scattering_coefficient=scattered
+            f"{name}-material", material, _WALL_THICKNESS, scattering_coefficient=scattered**0.5
         )
         return rt.SceneObject(mi_mesh=shape, name=name, radio_material=radio_material)
 
@@ -122,12 +124,14 @@ class World:
         for receiver, antenna in zip(self._receivers, antennas, strict=True):
             receiver.position = self._opaque(self._tracer.mi.Point3f, antenna)
         tracing = self.scene.tracing
+        most = max(_MOST_PATHS_A_LINK, tracing.rays // (1 if tracing.scatter else 10))  # any ray may scatter
         paths = self._solver(
             self._sionna,
             max_depth=tracing.depth,
             samples_per_src=tracing.rays,
-            max_num_paths_per_src=max(_MOST_PATHS_A_LINK, tracing.rays // 10) * len(antennas),
+            max_num_paths_per_src=most * len(antennas),
             refraction=False,
+            diffuse_reflection=tracing.scatter > 0,
             diffraction=tracing.diffraction,
         )
         tensors = (*paths.a, paths.tau, paths.phi_t, paths.theta_t, paths.phi_r, paths.theta_r)
