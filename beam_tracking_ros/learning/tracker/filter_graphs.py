@@ -1,15 +1,18 @@
 """Exports the filter's two networks."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from beam_tracking_ros.learning.export import as_network, export_graph
+from beam_tracking_ros.learning.export import as_network, export_graph, load_weights
 from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
-from beam_tracking_ros.networks.tracker.site_filter import SiteFilter
+from beam_tracking_ros.networks.tracker.site_filter import BeamTraits, SiteFilter
 from beam_tracking_ros.tracking.filter.belief import BeliefFilter, Sensed
 from beam_tracking_ros.tracking.filter.interface import KNOTS, PRIOR_SOURCES, Timing
 from beam_tracking_ros.tracking.filter.memory import SiteMemory
 from beam_tracking_ros.tracking.inputs.features import Arrays, Network
 from beam_tracking_ros.tracking.inputs.geometry import PLACE_SIZE, Course
+from beam_tracking_ros.tracking.model.file import ModelFile
 
 _ROWS = 32
 _BY_BEAM = ("per_beam", "quirks", "site_prior", "sensor_prior", "readings", "asked")
@@ -21,6 +24,18 @@ def export_filter(network: FilterNetwork | SiteFilter, size: int | None = None) 
     traced, checked = _inputs(network, size or 24, 2), _inputs(network, size or 41, 5)
     free = dict.fromkeys(() if size else _BY_BEAM, "beams") | {"leads": "leads"}
     return {name: export_graph(getattr(network, name), checked[name], traced[name], free) for name in traced}
+
+
+def exported_again(model: ModelFile) -> ModelFile:
+    """With its filter, if it has one, exported from its stored weights."""
+    if "update" not in model.graphs:
+        return model
+    load_weights("filter", general := FilterNetwork(), model.arrays)
+    if not model.arrays_under("weights/beams/"):
+        return replace(model, graphs=model.graphs | export_filter(general))
+    size = len(model.arrays["weights/beams/likelier"])
+    load_weights("beams", traits := BeamTraits(size), model.arrays)
+    return replace(model, graphs=model.graphs | export_filter(SiteFilter(general, traits), size))
 
 
 def _inputs(network: FilterNetwork | SiteFilter, size: int, leads: int) -> dict[str, Arrays]:

@@ -9,4 +9,8 @@ Time is counted in report periods and direction in beams, in the filter's order.
 
 The plain numbers in these files scale a feature to about 1, or set a gate's value before training. The
 weights were trained with them, so a change to any needs `beamtrack pretrain` again.
+
+Tensors are (n, channels, beams), so one number for each link is (n, 1, 1), and several are (n, 1, any). The
+forecast puts an axis of leads after the first. All of them so broadcast without being reshaped, which counts:
+at one link's size, an exported operator costs the same whatever it does.
 """

@@ -1,5 +1,6 @@
-"""Operations along the beams that work for any number of them. Tensors are (rows, beams, ...)."""
+"""Operations along the beams that work for any number of them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -7,56 +8,66 @@ from torch import Tensor
 
 
 def total(values: Tensor) -> Tensor:
-    """(rows, 1) the sum over the beams."""
-    return values.sum(1, keepdim=True)
+    """The sum along the last axis, which stays."""
+    return values.sum(-1, keepdim=True)
+
+
+def highest(values: Tensor) -> Tensor:
+    return values.amax(-1, keepdim=True)
+
+
+def dot(values: Tensor, weights: Tensor) -> Tensor:
+    """(n, a, b) the `total` of each of a channels times each of b."""
+    return values @ weights.transpose(-1, -2)
 
 
 class BeamAxis(NamedTuple):
-    places: Tensor  # (1, beams): 0, 1, 2 and so on
-    size: Tensor  # (1, 1)
-    wraps: Tensor  # (rows, 1): 1 where the last beam is beside the first
+    numbers: Tensor  # (beams,): 0, 1, 2 and so on
+    places: Tensor  # the same as floats
+    last: Tensor  # ()
+    size: Tensor  # ()
+    wraps: Tensor  # of each link: 1 where the last beam is beside the first
 
     @classmethod
     def of(cls, per_beam: Tensor, wraps: Tensor) -> "BeamAxis":
-        counted = torch.ones_like(per_beam[:1]).cumsum(1)
-        return cls(counted - 1, counted[:, -1:], wraps)
+        """`per_beam` is (n, beams, any)."""
+        places = (numbers := torch.arange(per_beam.shape[1], device=per_beam.device)).float()
+        return cls(numbers, places, places[-1], places[-1] + 1, wraps)
 
     def shortest(self, difference: Tensor) -> Tensor:
-        """A difference (rows, any) of places, the short way round."""
+        """A difference of places, the short way round."""
         return difference - self.wraps * self.size * (difference.detach() / self.size).round()
 
     def inside(self, place: Tensor) -> Tensor:
-        """A place (rows, any), wrapped or held at the edge, in [0, size)."""
-        turns = self.wraps * (place.detach() / self.size).floor()
-        return torch.minimum((place - turns * self.size).clamp(min=0), self.size - 1e-3)
+        """A place, wrapped or held at the edge, in [0, size)."""
+        place = place - self.wraps * self.size * (place.detach() / self.size).floor()
+        return place.clamp(place.new_zeros(()), self.size - 1e-3)
+
+    def beside(self, steps: Sequence[int]) -> Tensor:
+        """(steps, beams) the number of the beam so many steps on, round the ends."""
+        return (self.numbers + self.numbers.new_tensor([[step] for step in steps])) % self.numbers.shape[0]
 
     def edge(self, width: Tensor) -> Tensor:
-        """(rows, beams): -1 at the first beam and 1 at the last, fading within about `width` beams."""
-        return (1 - self.wraps) * (
-            ((self.places + 1 - self.size) / width).exp() - (-self.places / width).exp()
-        )
+        """-1 at the first beam and 1 at the last, fading within about `width` beams."""
+        return (1 - self.wraps) * (((self.places - self.last) / width).exp() - (-self.places / width).exp())
 
-    def box_means(self, values: Tensor, shift: Tensor, widths: Tensor) -> Tensor:
-        """(rows, boxes, beams): `values` moved by `shift` (rows, 1) and averaged over `widths` (rows, boxes).
+    def box_sums(self, values: Tensor, widths: Tensor, shift: Tensor | float = 0.0) -> Tensor:
+        """`values`, moved by `shift` and summed over boxes of `widths`, which have a channel each.
 
-        Each mean is a difference of the running sum, so a wide box costs no more than a narrow one. A box of
+        Each is a difference of the running sum, so a wide box costs no more than a narrow one. A box of
         width 1 is linear interpolation.
         """
-        sums = values.cumsum(1)
-        ends = (torch.cat([widths, -widths], 1) / 2 - shift + 0.5)[:, :, None] + self.places[:, None]
-        ends = ends.flatten(1)
-        turns = self.wraps * (ends.detach() / self.size).floor()
-        ends = self.inside(ends)
+        halves = widths.new_tensor([0.5, -0.5]).reshape(2, *[1] * widths.dim())
+        ends = widths * halves - shift + (self.places + 0.5)
+        turns, ends = (ends.detach() / self.size).floor(), self.inside(ends)
         cells = ends.detach().floor()
-        index = cells.long()
-        below = sums.gather(1, index) - (cells + 1 - ends) * values.gather(1, index) + turns * sums[:, -1:]
-        upper, lower = below.reshape(-1, 2, widths.shape[1], values.shape[1]).unbind(1)
-        return (upper - lower) / widths[:, :, None]
-
-    def smoothed(self, values: Tensor, width: Tensor) -> Tensor:
-        return self.box_means(values, torch.zeros_like(width), width)[:, 0]
+        sums = values.cumsum(-1)
+        before, own = (each.expand_as(ends).gather(-1, cells.long()) for each in (sums - values, values))
+        below = before + (ends - cells) * own + turns * (self.wraps * sums[..., -1:])
+        return below[0] - below[1]
 
     def moved(self, features: Tensor, shift: Tensor) -> Tensor:
-        """`features` (rows, beams, channels), moved by the nearest whole number of beams to `shift`."""
-        index = self.inside(self.places - shift.detach() + 0.5).long()
-        return features.gather(1, index[:, :, None].expand(-1, -1, features.shape[2]))
+        """`features`, moved by the nearest whole number of beams to `shift`."""
+        index = self.inside(self.places + 0.5 - shift.detach()).long()
+        index = torch.cat([index] * int(features.shape[-2]), -2)
+        return features.expand_as(index).gather(-1, index)

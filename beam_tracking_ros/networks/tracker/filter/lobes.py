@@ -13,28 +13,25 @@ from beam_tracking_ros.tracking.filter.interface import BINS_A_WIDTH, OFFSET_BIN
 
 
 class Lobe(NamedTuple):
-    """What is expected of some beams, given their offsets from the link."""
+    """What is expected of some beams, given where the link is."""
 
+    offsets: Tensor  # beams by which they lie beyond it
     plain: Tensor  # dB lost
     quirks: Tensor  # dB to add to the plain lobe's reading
     bins: Tensor  # of the site memory's quirks
     within: Tensor  # 1 where the offset lies inside those bins
 
     @classmethod
-    def at(cls, offsets: Tensor, quirks: Tensor, width: Tensor, depth: Tensor) -> "Lobe":
-        """`offsets` are (n, beams, any) and `quirks` (n, beams, OFFSET_BINS); the last two are (n, 1)."""
-        width, depth = width[:, :, None], depth[:, :, None]
-        wanted = (offsets / width * BINS_A_WIDTH + OFFSET_BINS // 2).round()
+    def at(cls, beams: Tensor, link: Tensor, quirks: Tensor, shape: Estimate, axis: BeamAxis) -> "Lobe":
+        """`beams` and `link` are places, which broadcast. `quirks` are (n, beams, OFFSET_BINS)."""
+        offsets = axis.shortest(beams - link)
+        wanted = (offsets / shape.width * BINS_A_WIDTH + OFFSET_BINS // 2).round()
         bins = wanted.clamp(0, OFFSET_BINS - 1)
         within = (wanted == bins).float()
+        found = quirks.flatten(1).gather(1, (bins + OFFSET_BINS * beams).long().flatten(1)).view_as(bins)
         # Quirks shrink with the lobe's depth, since the noise floor is the same in every beam.
-        found = quirks.gather(2, bins.long()) * within * (depth / 5).clamp(max=1.3)
-        return cls(lobe_loss(offsets, width, depth, torch), found, bins, within)
-
-    @classmethod
-    def around(cls, offsets: Tensor, quirks: Tensor, width: Tensor, depth: Tensor) -> "Lobe":
-        """For one offset of each beam, (n, beams)."""
-        return cls(*(part[:, :, 0] for part in cls.at(offsets[:, :, None], quirks, width, depth)))
+        found = found * within * (shape.depth / 5).clamp(max=1.3)
+        return cls(offsets, lobe_loss(offsets, shape.width, shape.depth, torch), found, bins, within)
 
     def levels(self, readings: Tensor) -> Tensor:
         """The level that each reading implies."""
@@ -46,28 +43,23 @@ class Lobe(NamedTuple):
 
 
 class LobeFits(NamedTuple):
-    """For a link at each beam, (n, beams)."""
+    """For a link at each beam."""
 
     misfit: Tensor  # the readings' squared error, in variances
     level: Tensor
-    likelihood: Tensor  # its logarithm
+    likelihood: Tensor  # its logarithm, but for a constant
 
 
 def fit_lobes(
     quirks: Tensor, readings: Tensor, mask: Tensor, beams: Tensor, old: Estimate, axis: BeamAxis
 ) -> LobeFits:
-    """Weighted least squares for the level, on the readings of `beams` (n, a few)."""
-    values, present = readings.gather(1, beams)[:, :, None], mask.gather(1, beams)[:, :, None]
-    offsets = axis.shortest((beams[:, :, None] - axis.places[:, None]).flatten(1))
-    own_quirks = quirks.gather(1, beams[:, :, None].expand(-1, -1, OFFSET_BINS))
-    lobe = Lobe.at(offsets.reshape(-1, beams.shape[1], readings.shape[1]), own_quirks, old.width, old.depth)
-    levels, variances = lobe.levels(values), lobe.variance(old.noise[:, :, None])
-    weights = present / variances
-    precision = weights.sum(1) + 1e-6
-    level = (levels * weights).sum(1) / precision
-    misfit = ((levels - level[:, None]).square() * weights).sum(1)
-    level_change, vagueness = level.square() / (1 / precision + 3), (variances.log() * present).sum(1)
+    """Weighted least squares for the level, on the readings of `beams` (n, 1, a few)."""
+    lobe = Lobe.at(beams.float().transpose(1, 2), axis.places, quirks, old, axis)  # a channel a reading
+    levels, variances = lobe.levels(readings.gather(2, beams).transpose(1, 2)), lobe.variance(old.noise)
+    present = mask.gather(2, beams)  # a product with it sums over the readings
+    precision = present @ variances.reciprocal() + 1e-6
+    level = present @ (levels / variances) / precision
+    misfit = present @ ((levels - level).square() / variances)
+    level_change, vagueness = level.square() / (precision.reciprocal() + 3), present @ variances.log()
     # Student-t tails, since another path or a blockage may be at work.
-    return LobeFits(
-        misfit, level, -3 * (misfit / 6).log1p() - 1.5 * (level_change / 3).log1p() - vagueness / 4
-    )
+    return LobeFits(misfit, level, -3 * (misfit + 6).log() - 1.5 * (level_change + 3).log() - vagueness / 4)

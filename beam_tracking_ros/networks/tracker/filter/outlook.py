@@ -6,10 +6,11 @@ from torch import Tensor, nn
 from beam_tracking_ros.networks.layers import Tensors
 from beam_tracking_ros.networks.tracker.filter.beam_axis import BeamAxis
 from beam_tracking_ros.networks.tracker.filter.evidence import mark_features, prior_features
+from beam_tracking_ros.networks.tracker.filter.features import Feature, Features, joined
 from beam_tracking_ros.networks.tracker.filter.lobes import Lobe
 from beam_tracking_ros.networks.tracker.filter.prediction import Prediction
 from beam_tracking_ros.networks.tracker.filter.state import HIDDEN, MARKS, FilterState
-from beam_tracking_ros.tracking.filter.interface import OFFSET_BINS
+from beam_tracking_ros.tracking.filter.interface import OFFSET_BINS, STATE_SIZE, Estimate
 
 HEAD = 16  # channels of each beam
 
@@ -32,50 +33,52 @@ class Outlook(nn.Module):
 
         The priors are those of the first lead, and move on with the link for the others.
         """
-        leads, state = inputs["leads"], FilterState.unpacked(inputs)
-        travels, own = state.travel(leads), state.estimate
-
-        def each_lead(tensor: Tensor) -> Tensor:
-            return tensor[:, None].expand(-1, leads.shape[1], *[-1] * (tensor.dim() - 1)).flatten(0, 1)
-
-        # From here on there is a row for each link and lead.
-        axis = BeamAxis.of(state.belief, each_lead(inputs["wraps"]))
-        lead, travel, hidden = leads.reshape(-1, 1), travels.reshape(-1, 1), each_lead(state.hidden)
-        width, depth = each_lead(own.width.detach()), each_lead(own.depth.detach())
-        belief = self.prediction(each_lead(state.belief), hidden, lead, travel, axis)
-        offsets = axis.shortest(axis.places - each_lead(own.centre) - travel)
-        lobe = Lobe.around(offsets, each_lead(inputs["quirks"]), width, depth)
-        with torch.no_grad():
-            further = (travels - travels[:, :1]).reshape(-1, 1)
-            priors = axis.moved(each_lead(prior_features(inputs, axis)), further)
-            held, fresh = state.marks.unbind(2)
-            marks = each_lead(torch.stack(mark_features(held, fresh, own.level), 2))
-            # Among neighbours that all cover the link, the one with the most gain of its own tends to win.
-            gains = inputs["quirks"][:, :, OFFSET_BINS // 2 - 1 : OFFSET_BINS // 2 + 2].mean(2)
-            gains = each_lead(gains - sum(gains.roll(apart, 1) for apart in (-2, -1, 0, 1, 2)) / 5)
-            reach = 1 + 1.5 * width
-            within_lobe = (axis.smoothed(belief, reach) * reach).clamp(min=0)
-        log_belief, log_loss = belief.log(), (lobe.plain + 0.3).log()
-        features = [
-            log_belief / 5 + 1,
-            2 * belief.sqrt(),
-            log_loss,
-            (offsets / (width + 1) * (5 * travel).tanh()).tanh(),  # ahead of the link, or behind it
-            2 * lobe.quirks,
-            axis.edge(width + 1).abs(),
-            (within_lobe + 1e-3).log() / 3,
-        ]
-        scalars = [(lead + 0.3).log(), (lead - each_lead(leads[:, :1]) + 1).log(), width.log(), depth / 10]
-        steering = self.modulation(self.steering(torch.cat([hidden, *scalars], 1)).relu())
-        scale, bias, sharpen, follow, lift, favour, spare = steering.split([HEAD, HEAD, 1, 1, 1, 1, 1], 1)
-        channels = self.entry(torch.cat([torch.stack(features, 2), priors, marks], 2))
-        channels = torch.addcmul(bias[:, None], channels, 1 + scale[:, None]).relu()
-        likelier, costlier = self.exit(channels + self.middle(channels).relu()).unbind(2)
-        logits = 2 * sharpen.sigmoid() * log_belief + 3 * likelier + 8 * favour.sigmoid() * gains
-        losses = (
-            ((follow + 1).sigmoid() * log_loss + lift + 2 * costlier - 2 * spare.sigmoid() * gains)
-            .clamp(-5, 4)
-            .exp()
+        state = FilterState.unpacked(
+            inputs["per_beam"][:, None], inputs["state"].reshape(-1, 1, 1, STATE_SIZE)
         )
-        shape = (-1, leads.shape[1], belief.shape[1])
-        return {"logits": logits.reshape(shape), "losses": losses.reshape(shape)}
+        axis = BeamAxis.of(inputs["per_beam"], inputs["wraps"].reshape(-1, 1, 1, 1))
+        lead, own = inputs["leads"][:, :, None, None], state.estimate
+        own, travel = own._replace(width=own.width.detach(), depth=own.depth.detach()), state.travel(lead)
+        belief = self.prediction(state.belief, state.hidden, lead, travel, axis)
+        lobe = Lobe.at(axis.places, own.centre + travel, inputs["quirks"], own, axis)
+        with torch.no_grad():
+            priors = axis.moved(prior_features(inputs, axis)[:, None], travel - travel[:, :1])
+            marks = mark_features(state.held.expand_as(belief), state.fresh.expand_as(belief), own.level)
+            # Among neighbours that all cover the link, the one with the most gain of its own tends to win.
+            gains = inputs["quirks"][:, None, None, :, OFFSET_BINS // 2 - 1 : OFFSET_BINS // 2 + 2].mean(4)
+            gains = gains - gains[..., axis.beside(range(-2, 3))].mean(3)
+            within_lobe = axis.box_sums(belief, (1 + 1.5 * own.width).expand_as(lead)).relu()
+        log_belief, log_loss = belief.log(), (lobe.plain + 0.3).log()
+        features: Features = [
+            Feature(log_belief + 5) / 5,
+            Feature(belief.sqrt()) * 2,
+            log_loss,
+            (
+                lobe.offsets * ((5 * travel).tanh() / (own.width + 1))
+            ).tanh(),  # ahead of the link, or behind it
+            Feature(lobe.quirks) * 2,
+            axis.edge(own.width + 1).abs().expand_as(belief),
+            Feature((within_lobe + 1e-3).log()) / 3,
+            priors,
+            *marks,
+        ]
+        channels = _each_beam(self.entry, joined(features, -2))
+        steering = self._steering(state.hidden, lead, own).transpose(2, 3)
+        scale, bias, sharpen, follow, lift, favour, spare = steering.split([HEAD, HEAD, 1, 1, 1, 1, 1], 2)
+        channels = (channels * (1 + scale) + bias).relu()
+        likelier, costlier = _each_beam(self.exit, channels + _each_beam(self.middle, channels).relu()).split(
+            1, 2
+        )
+        logits = 2 * sharpen.sigmoid() * log_belief + 3 * likelier + 8 * favour.sigmoid() * gains
+        log_losses = (follow + 1).sigmoid() * log_loss + lift + 2 * (costlier - spare.sigmoid() * gains)
+        return {"logits": logits[:, :, 0], "losses": log_losses.clamp(-5, 4).exp()[:, :, 0]}
+
+    def _steering(self, hidden: Tensor, lead: Tensor, own: Estimate) -> Tensor:
+        of_link, of_lead = (own.width.log(), own.depth / 10), (lead + 0.3, lead - lead[:, :1] + 1)
+        every = torch.ones_like(lead)
+        scalars = [hidden * every, torch.cat(of_lead, 3).log(), torch.cat(of_link, 3) * every]
+        return self.modulation(self.steering(torch.cat(scalars, 3)).relu())
+
+
+def _each_beam(layer: nn.Linear, channels: Tensor) -> Tensor:
+    return layer.weight @ channels + layer.bias[:, None]

@@ -6,43 +6,50 @@ import torch
 from torch import Tensor
 
 from beam_tracking_ros.networks.layers import Tensors
-from beam_tracking_ros.tracking.filter.interface import Estimate
+from beam_tracking_ros.networks.tracker.filter.beam_axis import total
+from beam_tracking_ros.tracking.filter.interface import STATE_SIZE, Estimate
 
 HIDDEN = 64  # units of the LSTM
 HINTS = 3  # rates that GNSS and the site suggest: geometric, learnt, and usual
-MARKS = 2  # of each beam: its strongest recent reading, and how fresh its last probe is
+MARKS = 2  # of each beam: `held` and `fresh`
 TRAIL = 4  # learnt features of each beam that travel with the link
+
+_FIELDS, _WIDTH = len(Estimate._fields), Estimate._fields.index("width")
+_FIRST_LOBE = Estimate(*[0.0] * _FIELDS)._replace(width=2.0, depth=10.0, noise=0.5)
 
 
 class FilterState(NamedTuple):
-    belief: Tensor  # (n, beams)
-    marks: Tensor  # (n, beams, MARKS)
-    trail: Tensor  # (n, beams, TRAIL)
+    belief: Tensor
+    held: Tensor  # dB, each beam's strongest recent reading
+    fresh: Tensor  # how recent its last reading is; 0 if it has none
+    trail: Tensor  # (n, TRAIL, beams)
     estimate: Estimate
-    acceleration: Tensor  # (n, 1) beams a period squared
-    hints: Tensor  # (n, HINTS) as at the last report
+    acceleration: Tensor  # beams a period squared
+    hints: Tensor  # (n, 1, HINTS) as at the last report
     hidden: Tensor
     cell: Tensor
 
     @classmethod
-    def unpacked(cls, inputs: Tensors) -> "FilterState":
-        """Before a drive begins the inputs are zero: an even belief, and a middling lobe and noise."""
-        belief, marks, trail = inputs["per_beam"].split([1, MARKS, TRAIL], 2)
-        own, *rest = inputs["state"].split([len(Estimate._fields), 1, HINTS, HIDDEN, HIDDEN], 1)
-        estimate = Estimate(*own.split(1, 1))
-        new = (estimate.width == 0).float()
-        estimate = estimate._replace(
-            width=estimate.width + 2 * new, depth=estimate.depth + 10 * new, noise=estimate.noise + new / 2
+    def unpacked(cls, per_beam: Tensor, state: Tensor) -> "FilterState":
+        """From (n, beams, any) and (n, 1, any). Before a drive begins they are zero, which stands for an
+        even belief, and a middling lobe and noise."""
+        belief, *of_beams = per_beam.transpose(-1, -2).split([1, 1, 1, TRAIL], -2)
+        first = state.new_tensor([*_FIRST_LOBE, *[0.0] * (STATE_SIZE - _FIELDS)])
+        state = state + (state[..., _WIDTH : _WIDTH + 1] == 0).float() * first
+        *own, acceleration, hints, hidden, cell = state.split(
+            [1] * (_FIELDS + 1) + [HINTS, HIDDEN, HIDDEN], -1
         )
-        belief = belief[:, :, 0] + 1e-9
-        return cls(belief / belief.sum(1, keepdim=True), marks, trail, estimate, *rest)
+        held, fresh, trail = of_beams
+        belief = belief + 1e-9
+        return cls(
+            belief / total(belief), held, fresh, trail, Estimate(*own), acceleration, hints, hidden, cell
+        )
 
     def packed(self) -> Tensors:
+        of_link = torch.cat([*self.estimate, self.acceleration, self.hints, self.hidden, self.cell], 2)
         return {
-            "next_per_beam": torch.cat([self.belief[:, :, None], self.marks, self.trail], 2),
-            "next_state": torch.cat(
-                [*self.estimate, self.acceleration, self.hints, self.hidden, self.cell], 1
-            ),
+            "next_per_beam": torch.cat([self.belief, self.held, self.fresh, self.trail], 1).transpose(1, 2),
+            "next_state": of_link.flatten(1),
         }
 
     def travel(self, lead: Tensor) -> Tensor:
