@@ -2,27 +2,41 @@
 
     python benchmarks/real_data.py DATA OUT [PART...]
 
-DATA holds deepsense/position_power, deepsense/scenario17 and raymobtime/s010. Bags and models in OUT are
-used again, so delete them after a change to training.
+DATA holds deepsense/position_power, scenario17 and scenario36, and raymobtime/s010. Bags and models in OUT
+are used again, so delete them after a change to training.
 """
 
 import argparse
 import logging
 import time
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from support.rivals import Rival, Rivals
 from support.tables import print_table
 
 from beam_tracking_ros import api
-from beam_tracking_ros.drives.drives import read_drives
-from beam_tracking_ros.evaluation.comparison import REPEAT_LAST, SWEEP_EVERY_SLOT
-from beam_tracking_ros.evaluation.replay import ModelSystem, replay
+from beam_tracking_ros.drives.corpus import median_step
+from beam_tracking_ros.drives.drives import Drive, read_drives
+from beam_tracking_ros.drives.splits import DriveList, Selection
+from beam_tracking_ros.evaluation.alpha_beta import AlphaBeta
+from beam_tracking_ros.evaluation.baselines import Baseline
+from beam_tracking_ros.evaluation.comparison import ALPHA_BETA, Comparison
+from beam_tracking_ros.evaluation.replay import ModelSystem, System, replay
+from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.tracking.model.card import HORIZONS
 
 SCENARIOS = (1, 3, 5, 8, 9)
 SITES = ((1,), (3,), (5,), (8, 9))
 FOLD = "0/5"
-MODES = ("none", "best", "sweep", "probe:3", "probe:2", "adaptive")
+COLUMNS = [*(f"S{number}" for number in SCENARIOS), "Mean"]
+MODES = {"none": (0,), "best": (0, 4), "sweep": (0, 4), "probe:3": (0,), "probe:2": (0,), "adaptive": (0,)}
+TYPICAL = "`typical`, `adaptive`"
+COLD_START_PROBES = {"typical": 4, "slow": 5, "ideal": 5}  # more than `general` takes in any scenario
+RING = Site(codebook=Codebook(beams=256, periodic=True))
 
 
 def converted(name: str, dataset: str, source: str, **options: object) -> Path:
@@ -33,6 +47,10 @@ def converted(name: str, dataset: str, source: str, **options: object) -> Path:
 
 def scenario(number: int) -> Path:
     return converted(f"s{number}", "deepsense", "position_power", scenario=number)
+
+
+def two_cars() -> Path:
+    return converted("s36", "deepsense", "scenario36/scenario36_power.npz")
 
 
 def trained(name: str, bags: list[Path], **options: object) -> Path:
@@ -49,29 +67,53 @@ def loss(scores: dict, horizon: int = 0) -> float:
     return scores["horizons"][horizon]["loss_db"]
 
 
+def link_mean(models: Iterable[dict], key: str) -> float:
+    return np.mean([each["link"][key] for each in models])
+
+
 def with_means(rows: dict[str, list]) -> dict[str, list]:
     return {name: [*values, np.mean(values)] for name, values in rows.items()}
 
 
-def typical_radio(bag: Path, models: list[Path]) -> dict[str, float]:
-    """Adaptive probing beside the simple rules, of which each scenario's strongest is taken."""
-    results = api.evaluate(bag, [*models, "general"], "adaptive", radio="typical", fold=FOLD).results
-    *ours, general = results["models"].values()
-    rivals = results["baselines"]
-    thrifty = [scores for name, scores in rivals.items() if name not in (REPEAT_LAST, SWEEP_EVERY_SLOT)]
-    groups = {
-        "`adaptive`": ours,
-        "`adaptive`, `general` without training": [general],
-        "the strongest simple rule": [min(rivals.values(), key=loss)],
-        "the strongest that does not sweep every slot": [min(thrifty, key=loss)],
-    }
-    figures = {}
-    for name, group in groups.items():
-        figures[f"`typical`, {name}"] = np.mean([loss(each) for each in group])
-        figures[f"`typical`, {name}: probes a slot"] = np.mean(
-            [each["link"]["probes_per_frame"] for each in group]
-        )
-    return figures
+def rivals_on_fold(bag: Path) -> dict[str, Rival]:
+    """By row of `tracking`. Under `adaptive` they get three probes, which is more than ours takes."""
+    drives, fold = read_drives(bag), Selection.parse(fold=FOLD)
+    ideal, typical = (
+        Rivals(fold.for_testing(drives), fold.for_learning(drives), radio) for radio in ("ideal", "typical")
+    )
+    return {
+        f"`{feedback}`, horizon {horizon}": ideal.strongest(feedback.replace("adaptive", "probe:3"), horizon)
+        for feedback, horizons in MODES.items()
+        for horizon in horizons
+    } | {TYPICAL: typical.strongest("probe:3"), f"{TYPICAL}, at any cost": typical.strongest("sweep")}
+
+
+def print_rivals(title: str, scenarios: list[dict[str, Rival]]) -> None:
+    rows = {name: [each[name] for each in scenarios] for name in scenarios[0]}
+    cells = {name: [*map(str, row), np.mean([each.loss for each in row])] for name, row in rows.items()}
+    print_table(title, COLUMNS, cells)
+
+
+def rivals() -> None:
+    """They need no training."""
+    bags = list(map(scenario, SCENARIOS))
+    print_rivals(f"The strongest simple rule for each row, fold {FOLD}, dB", list(map(rivals_on_fold, bags)))
+
+
+def cold_start_rivals() -> None:
+    """For the part `measured` of general.py: all passes, and no labelled drives."""
+    scenarios = []
+    for drives in (read_drives(scenario(number)) for number in SCENARIOS):
+        scenarios.append(own := {})
+        for radio, probes in COLD_START_PROBES.items():
+            rules = Rivals(drives, [], radio)
+            own[f"`{radio}`, {probes} probes"] = rules.strongest(f"probe:{probes}")
+            if radio != "ideal":  # there a sweep cannot lose
+                own[f"`{radio}`, 64 probes"] = rules.strongest("sweep")
+    print_rivals("The strongest simple rule from a cold start, dB", scenarios)
+    ring = Rivals(read_drives(two_cars(), overrides=RING), [], "typical")
+    cells = [str(ring.strongest(feedback)) for feedback in ("probe:4", "sweep")]
+    print_table("The same in scenario 36", ["4 probes", "256 probes"], {"`typical`": cells})
 
 
 def tracking() -> None:
@@ -81,34 +123,55 @@ def tracking() -> None:
         models = [
             trained(f"s{number}-{seed}", [bag], fold=FOLD, seed=seed) for seed in range(arguments.seeds)
         ]
-        for feedback in MODES:
-            results = api.evaluate(bag, models, feedback, radio="ideal", fold=FOLD).results
-            ours, rivals = list(results["models"].values()), results["baselines"]
-            for horizon in (0, 4) if feedback in ("best", "sweep") else (0,):
+        for feedback, horizons in MODES.items():
+            ours = api.evaluate(bag, models, feedback, radio="ideal", fold=FOLD).results["models"].values()
+            for horizon in horizons:
                 figures[f"`{feedback}`, horizon {horizon}"] = np.mean([loss(each, horizon) for each in ours])
-            link = {
-                key: np.mean([each["link"][key] or 0 for each in ours])
-                for key in ("probes_per_frame", "candidate_coverage")
-            }
-            if feedback == "none":
-                figures["nearest-position"] = loss(rivals["nearest-position"])
-                figures |= {
-                    f"repeat-last-beam, horizon {h}": loss(rivals["repeat-last-beam"], h) for h in (0, 4)
-                }
-            if feedback == "probe:3":
-                figures["alpha-beta filter, `probe:3`"] = loss(rivals["alpha-beta"])
             if feedback == "adaptive":
-                figures["`adaptive`, probes a slot"] = link["probes_per_frame"]
+                figures["`adaptive`, probes a slot"] = link_mean(ours, "probes_per_frame")
             if feedback in ("best", "adaptive"):
-                figures[f"`{feedback}`, share that the 90% set holds"] = link["candidate_coverage"]
-        figures |= typical_radio(bag, models)
+                figures[f"`{feedback}`, share that the 90% set holds"] = link_mean(ours, "candidate_coverage")
+        results = api.evaluate(bag, [*models, "general"], "adaptive", radio="typical", fold=FOLD).results
+        *ours, general = results["models"].values()
+        for name, group in ((TYPICAL, ours), (f"{TYPICAL}, `general` without training", [general])):
+            figures[name] = np.mean([loss(each) for each in group])
+            figures[f"{name}: probes a slot"] = link_mean(group, "probes_per_frame")
         for name, figure in figures.items():
             rows.setdefault(name, []).append(figure)
-    print_table(
-        f"DeepSense, dB, mean of {arguments.seeds} seeds",
-        [*(f"S{n}" for n in SCENARIOS), "Mean"],
-        with_means(rows),
-    )
+    print_table(f"DeepSense, dB, mean of {arguments.seeds} seeds", COLUMNS, with_means(rows))
+    rivals()
+
+
+def published() -> None:
+    """Scenario 9 on the split of published work, which neither scores nor counts a pass's opening sweep."""
+    training, scored = ("1-91", "92-108") if arguments.validate else ("1-108", "109-136")
+    bag, rows = scenario(9), {}
+    site_model = trained(f"s9-passes-{training}", [bag], drives=training)
+    everything = read_drives(bag)
+    drives, labelled = (DriveList.parse(part).pick(everything) for part in (scored, training))
+    unplaced = [replace(drive, motion=drive.motion * np.nan) for drive in drives]
+    comparison = Comparison(api.load_model("none"), median_step(drives), drives, labelled)
+    counted = np.concatenate([np.arange(len(drive)) > 0 for drive in drives])
+
+    def add(name: str, system: System, policy: api.Policy, played: list[Drive] = drives) -> None:
+        scores = comparison.score(comparison.run(system, policy, played), policy, counted)
+        now, (low, high) = scores["horizons"][0], scores["horizons"][0]["loss_db_interval"]
+        tops = " / ".join(f"{100 * now['top_k'][k - 1]:.1f}" for k in (1, 3, 5))
+        rows[name] = [now["loss_db"], f"{low:.3f}-{high:.3f}", scores["link"]["probes_per_frame"], tops]
+        rows[name].append("" if policy.probing else np.mean([loss(scores, h) for h in range(HORIZONS)]))
+
+    for name, model, budget in (("trained", site_model, 2.1), ("`general`", "general", 3.2)):
+        system = ModelSystem(api.load_model(model))
+        add(f"{name}, `adaptive`", system, api.Policy())
+        add(f"{name}, `probe_budget` {budget}", system, api.Policy(probe_budget=budget))
+        add(f"{name}, the same without GNSS", system, api.Policy(probe_budget=budget), unplaced)
+    for probes in (3, 5):
+        rule = Baseline(ALPHA_BETA, AlphaBeta, comparison.model, comparison.step)
+        add(f"alpha-beta, `probe:{probes}`", rule, api.Policy(feedback=f"probe:{probes}"))
+    add("trained, feedback `none`", ModelSystem(api.load_model(site_model)), api.Policy(feedback="none"))
+    rows["nearest-position"] = [Rivals(drives, labelled, "ideal").strongest("none").loss, *[""] * 4]
+    header = ["Loss", "95% interval", "Probes a slot", "Top-1 / 3 / 5, %", "Loss, mean of horizons 0-4"]
+    print_table(f"Scenario 9, trained on passes {training}, scored on {scored}", header, rows)
 
 
 def new_site() -> None:
@@ -138,7 +201,7 @@ def new_site() -> None:
             }
             for name, figure in figures.items():
                 rows.setdefault(name, []).append(figure)
-    print_table("DeepSense, a new site, dB", [*(f"S{n}" for n in SCENARIOS), "Mean"], with_means(rows))
+    print_table("DeepSense, a new site, dB", COLUMNS, with_means(rows))
 
 
 def blockage() -> None:
@@ -177,13 +240,17 @@ def lidar() -> None:
     )
 
 
-PARTS = {each.__name__: each for each in (tracking, new_site, blockage, lidar)}
+PARTS = {
+    each.__name__: each
+    for each in (tracking, rivals, cold_start_rivals, published, new_site, blockage, lidar)
+}
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
 parser.add_argument("out", type=Path)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: all of {', '.join(PARTS)}")
 parser.add_argument("--seeds", type=int, default=3)
+parser.add_argument("--validate", action="store_true", help="`published` keeps within passes 1-108")
 arguments = parser.parse_args()
 logging.disable(logging.WARNING)
-for part in arguments.parts or PARTS:
+for part in arguments.parts or [name for name in PARTS if name != "rivals"]:  # `tracking` ends with them
     PARTS[part]()

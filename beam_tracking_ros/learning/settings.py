@@ -45,6 +45,10 @@ class TrainingSettings(Settings):
     matrix: Literal["voxels", "coordinates"] = Field(
         "voxels", description="input of the tracking paper's presets"
     )
+    position: bool = Field(False, description="give those presets the position too, as the default has it")
+    epochs: int | None = Field(
+        None, ge=1, description="train those presets for so many, annealed; default: the paper's schedule"
+    )
     history: int = Field(3, ge=1, le=64, description="past beams that paper-tracker sees (W_b)")
     field_of_view: float = Field(1.745, gt=0.1, lt=3, description="rad; the camera's, horizontal")
     paper_few_shot: PaperFewShot = PaperFewShot()

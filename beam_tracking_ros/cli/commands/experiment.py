@@ -1,7 +1,8 @@
 """beamtrack experiment."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -27,19 +28,38 @@ def tracking(
     out: Annotated[
         Path, typer.Option(help="For bags, models and results; it resumes there.")
     ] = _TRACKING_OUT,
-    episodes: Annotated[int, typer.Option(min=10, help="Episodes of each simulated scene.")] = 30,
-    cells: Annotated[int, typer.Option(min=16, help="Coarsen grids to at most this many cells a side.")] = 32,
+    episodes: Annotated[
+        int | None, typer.Option(min=10, help="Episodes of each simulated scene. Default: 170.")
+    ] = None,
+    cells: Annotated[
+        int | None, typer.Option(min=16, help="Coarsen grids to at most this many cells a side. Default: 32.")
+    ] = None,
+    grid: Annotated[
+        tuple[int, int] | None,
+        typer.Option(min=16, metavar="X Y", help="Or divide them into so many cells. The paper has 348 320."),
+    ] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="Of the paper's networks. Default: 4.")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Cap on gradient steps, for a quick look.")] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="10 episodes and 32 steps: it shows the form, not who wins.")
+    ] = False,
 ) -> None:
-    """Compare the tracking paper's networks, ours and the baselines, with its 70/20/10 split."""
+    """Compare the tracking paper's networks, ours and the baselines, on the same grid, inputs and drives."""
     from beam_tracking_ros.cli.tables import print_table
-    from beam_tracking_ros.evaluation.summary import accuracy_table
-    from beam_tracking_ros.experiments.tracking import run
+    from beam_tracking_ros.experiments.tracking.experiment import run
+    from beam_tracking_ros.experiments.tracking.report import tables
+    from beam_tracking_ros.experiments.tracking.terms import QUICK, Size
 
-    for bag, result in run(bags or [], out, episodes, cells, steps).items():
-        for matrix, own in result["matrices"].items():
-            title = f"{bag}{' (simulated)' * result['simulated']}: {matrix} {own['shape']}"
-            print_table(accuracy_table(title, own["models"] | result["baselines"]))
+    stated: dict[str, Any] = {
+        "episodes": episodes,
+        "cells": cells,
+        "grid": grid,
+        "epochs": epochs,
+        "steps": steps,
+    }
+    size = replace(QUICK if quick else Size(), **{name: value for name, value in stated.items() if value})
+    for table in tables(run(bags or [], out, size)):
+        print_table(table)
     print(f"\nWrote {out / 'tracking.json'} and {out / 'tracking.png'}")
 
 

@@ -17,8 +17,10 @@ from beam_tracking_ros.networks.papers.tracking import (
     resnet_selection,
     salehi,
 )
+from beam_tracking_ros.networks.tracker.encoder import PlaceFeatures
 
 BATCH, EPOCHS = 16, 50
+ANNEALED_BATCH, ANNEALED_RATE = 64, 5e-3
 SMALLEST_SIDE = 16  # four poolings halve it
 SALEHI_L1, SALEHI_L2 = 1e-5, 1e-4
 
@@ -32,16 +34,22 @@ def build(corpus: Corpus, settings: TrainingSettings) -> dict[str, nn.Module]:
         )
     body = salehi(shape, size) if settings.preset == "salehi" else resnet_selection(shape, size)
     core = HistoryCore(size, settings.history) if settings.preset == "paper-tracker" else SelectionCore()
-    return {"encoder": MatrixEncoder(settings.matrix, body), "core": core}
+    place = PlaceFeatures(corpus.codebook.beams) if settings.position and corpus.has_position else None
+    if place is not None:
+        place.standardise.fit(torch.tensor(corpus.places[: corpus.fitted_count]))
+    return {"encoder": MatrixEncoder(settings.matrix, body, place), "core": core}
 
 
 def fit(networks: dict[str, nn.Module], corpus: Corpus, trainer: Trainer) -> None:
     encoder, core, device = networks["encoder"], networks["core"], trainer.workers.device
     is_salehi = trainer.settings.preset == "salehi"
-    penalised = [layer.weight for layer in encoder.modules() if isinstance(layer, nn.Linear)][:-1]
+    penalised = [
+        layer.weight for layer in encoder.get_submodule("body").modules() if isinstance(layer, nn.Linear)
+    ][:-1]
 
     def loss(frames: np.ndarray, random: np.random.Generator | None) -> Tensor:
-        logits = encoder(as_tensors(corpus.views(frames), device))["evidence"]
+        inputs = {"place": corpus.places[frames], **corpus.views(frames)}
+        logits = encoder(as_tensors(inputs, device))["evidence"]
         if isinstance(core, HistoryCore):
             logits = core.logits(torch.tensor(_history(corpus, frames, core.window), device=device), logits)
         labels = torch.tensor(corpus.best[frames], device=device)
@@ -52,12 +60,14 @@ def fit(networks: dict[str, nn.Module], corpus: Corpus, trainer: Trainer) -> Non
             cost = cost + sum(SALEHI_L1 * w.abs().sum() + SALEHI_L2 * w.square().sum() for w in penalised)
         return cost
 
-    steps = max(EPOCHS * corpus.fitted_count // BATCH, 1)
-    rate = 1e-4 if is_salehi else 1e-3
+    epochs = trainer.settings.epochs
+    batch, rate = (ANNEALED_BATCH, ANNEALED_RATE) if epochs else (BATCH, 1e-4 if is_salehi else 1e-3)
+    steps = max((epochs or EPOCHS) * corpus.fitted_count // batch, 1)
     stage = frame_stage(
-        trainer.settings.preset, nn.ModuleDict(networks), loss, corpus, trainer.workers, BATCH, steps, rate
+        trainer.settings.preset, nn.ModuleDict(networks), loss, corpus, trainer.workers, batch, steps, rate
     )
-    stage.anneal, stage.rounds = False, EPOCHS
+    if not epochs:
+        stage.anneal, stage.rounds = False, EPOCHS
     trainer.fit(stage)
 
 

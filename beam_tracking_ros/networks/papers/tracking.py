@@ -5,7 +5,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from beam_tracking_ros.networks.layers import Residual, Tensors
+from beam_tracking_ros.networks.layers import Residual, Tensors, known_or_zero
+from beam_tracking_ros.networks.tracker.encoder import PlaceFeatures
 from beam_tracking_ros.tracking.model.card import HORIZONS
 
 
@@ -50,15 +51,28 @@ def salehi(shape: tuple[int, ...], beams: int) -> nn.Sequential:
 
 
 class MatrixEncoder(nn.Module):
-    """A selection network on one whole matrix (n, x, y, z), with height as the channel axis."""
+    """A selection network on one whole matrix (n, x, y, z), with height as the channel axis.
 
-    def __init__(self, view: str, body: nn.Sequential) -> None:
+    The paper has no `place`. With it, the first dense layer also gets the position as our encoder does.
+    """
+
+    def __init__(self, view: str, body: nn.Sequential, place: PlaceFeatures | None = None) -> None:
         super().__init__()
-        self.view, self.body = view, body
+        self.view, self.body, self.place = view, body, place
+        dense = next(layer for layer in body if isinstance(layer, nn.Linear))
+        self._dense = list(body).index(dense)
+        if place is not None:
+            self.placed = nn.Linear(place.SIZE, dense.out_features, bias=False)
 
     def forward(self, inputs: Tensors) -> Tensors:
-        maps = inputs[self.view].float().permute(0, 3, 1, 2)
-        return {"evidence": self.body(maps), "encoded": inputs[f"has_{self.view}"] * 1}
+        hidden = inputs[self.view].float().permute(0, 3, 1, 2)
+        for index, layer in enumerate(self.body):
+            hidden = layer(hidden)
+            if self.place is not None and index == self._dense:
+                place = inputs["place"]
+                sine = known_or_zero(place[:, 1:2] / (place[:, :3].norm(dim=1, keepdim=True) + 1e-3))
+                hidden = hidden + self.placed(self.place(place, sine, (~place[:, :1].isnan()).float()))
+        return {"evidence": hidden, "encoded": inputs[f"has_{self.view}"] * 1}
 
 
 class SelectionCore(nn.Module):
