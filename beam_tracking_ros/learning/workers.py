@@ -70,6 +70,17 @@ def joined_workers() -> Iterator[Workers]:
             distributed.destroy_process_group()
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For the filter: waking a second thread costs more than its small operations do."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if "OMP_NUM_THREADS" in os.environ else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def _own_gpu() -> torch.device:
     """NCCL does not let two workers share one."""
     index, gpus = int(os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()

@@ -18,7 +18,7 @@ def assumed_loss_table(codebook: Codebook) -> np.ndarray:
         per_beamwidth = 2 / (codebook.elements or codebook.beams) / max(spacing, 1e-6)
     receive = np.arange(codebook.size) % codebook.receive_beams
     other_receive = receive[:, None] != receive[None, :]
-    return np.minimum(6 * (apart / per_beamwidth) ** 2 + 6 * other_receive, 12).astype(np.float32)
+    return np.minimum(6 * (np.square(apart / np.float32(per_beamwidth)) + other_receive), 12)
 
 
 def losses_of(powers: np.ndarray) -> np.ndarray:
@@ -34,18 +34,27 @@ def best_of(powers: np.ndarray) -> np.ndarray:
 
 def fit_loss_table(powers: np.ndarray, fallback: np.ndarray, codebook: Codebook) -> np.ndarray:
     """The mean measured loss of j when i is best. Where i is rare, the mean for beams that far apart."""
-    size = codebook.size
-    sums, counts = np.zeros((size, size)), np.zeros((size, size))
-    best = best_of(powers)
-    for beam in np.unique(best[best >= 0]):
+    best, ranks = best_of(powers), codebook.ranks
+    receive = np.arange(codebook.size) % codebook.receive_beams
+
+    def kinds(beam: int) -> np.ndarray:
+        apart = np.abs(codebook.rank_difference(ranks[beam], ranks)).astype(int)
+        return 2 * apart + (receive != receive[beam])
+
+    def totals(beam: int) -> np.ndarray:
+        """(2, size) the sum and the number of the measured losses."""
         losses = np.minimum(losses_of(powers[best == beam]), MAX_LOSS)
-        sums[beam], counts[beam] = np.nansum(losses, axis=0), np.isfinite(losses).sum(axis=0)
-    apart = np.abs(codebook.rank_difference(codebook.ranks[:, None], codebook.ranks[None, :])).astype(int)
-    receive = np.arange(size) % codebook.receive_beams
-    kind = 2 * apart + (receive[:, None] != receive[None, :])
-    pooled_sums, pooled_counts = (np.bincount(kind.ravel(), each.ravel())[kind] for each in (sums, counts))
-    pooled = (pooled_sums + fallback) / (pooled_counts + 1)
-    return ((sums + 5 * pooled) / (counts + 5)).astype(np.float32)
+        return np.array([np.nansum(losses, axis=0), np.isfinite(losses).sum(axis=0)], float)
+
+    # Row by row: for thousands of beams, each whole table of doubles would take over 100 MB.
+    pooled = np.zeros((2, 2 * codebook.size))
+    for beam in np.unique(best[best >= 0]):
+        pooled += [np.bincount(kinds(beam), each, pooled.shape[1]) for each in totals(beam)]
+    table = np.empty(fallback.shape, np.float32)
+    for beam in range(codebook.size):
+        (sums, counts), (pooled_sums, pooled_counts) = totals(beam), pooled[:, kinds(beam)]
+        table[beam] = (sums + 5 * (pooled_sums + fallback[beam]) / (pooled_counts + 1)) / (counts + 5)
+    return table
 
 
 def completed_losses(powers: np.ndarray, table: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from beam_tracking_ros.networks.layers import Tensors
 from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
@@ -25,6 +26,9 @@ from beam_tracking_ros.tracking.lines.probing import Allowance, best_probes
 
 LONGEST_DELAY, FARTHEST = 4, 8  # slots: from a report to the decision that has it, and to the last horizon
 MODES = ("none", "best", "sweep", "probe", "adaptive")
+# Links times beams times slots. A larger batch keeps only each slot's inputs, and the backward pass works
+# the rest out again: the gradients are the same, for about a third more time.
+MOST_KEPT_CELLS = 50_000
 
 
 class Rig(NamedTuple):
@@ -132,11 +136,13 @@ class ClosedLoop:
         self._asked = np.zeros((count, LONGEST_DELAY + 1, size), bool)  # of this slot and the next ones
         self._served, self._regret = np.full(count, -1), np.zeros((count, size), np.float32)
         self._made: list[Tensors] = []
+        self._recomputes = False
 
     def run(self, slots: int) -> Rollout:
         data, rows = self._take(slots), np.arange(len(self._runs))
         self._own = {name: tensor.detach().requires_grad_() for name, tensor in self._own.items()}
         self._made, noted = [], []
+        self._recomputes = torch.is_grad_enabled() and slots * self._regret.size > MOST_KEPT_CELLS
         clock = data["elapsed"].cumsum(axis=1)
         for slot in range(slots):
             self._begin_drives(np.flatnonzero(data["index"][:, slot] == 0), data["powers"][:, slot:])
@@ -261,21 +267,24 @@ class ClosedLoop:
         return torch.from_numpy(np.ascontiguousarray(array, np.float32)).to(self._device)
 
     def _update(self, inputs: Arrays) -> Arrays:
-        outputs = self._network.update(self._tensors(inputs))
+        outputs = self._call(self._network.update, inputs)
         self._own = {"per_beam": outputs["next_per_beam"], "state": outputs["next_state"]}
-        self._made.append(outputs)
+        self._made.append({name: outputs[name] for name in ("next_state", "belief")})
         return {name: tensor.detach().cpu().numpy() for name, tensor in outputs.items()}
 
     def _outlook(self, inputs: Arrays) -> Arrays:
-        outputs = self._network.outlook(self._tensors(inputs))
+        outputs = self._call(self._network.outlook, inputs)
         self._made[-1] |= outputs
         return {name: tensor.detach().cpu().numpy() for name, tensor in outputs.items()}
 
-    def _tensors(self, inputs: Arrays) -> Tensors:
+    def _call(self, network: torch.nn.Module, inputs: Arrays) -> Tensors:
         """The state comes from the last call's own tensors, so that gradients flow through time."""
-        return {
-            name: self._tensor(array) for name, array in inputs.items() if name not in self._own
-        } | self._own
+        given = {name: array for name, array in inputs.items() if name not in self._own}
+        if not self._recomputes:
+            return network({name: self._tensor(array) for name, array in given.items()} | self._own)
+        # Copies, since the site memory changes its arrays in place before the backward pass reads them.
+        tensors = {name: self._tensor(array.copy()) for name, array in given.items()} | self._own
+        return checkpoint(network, tensors, use_reentrant=False, preserve_rng_state=False)
 
 
 def _sensed(data: Arrays, rows: np.ndarray | slice, slots: np.ndarray | int) -> Sensed:

@@ -24,6 +24,7 @@ from beam_tracking_ros.learning.tracker.closed_loop import (
 from beam_tracking_ros.learning.tracker.filter_objective import filter_objective
 from beam_tracking_ros.learning.tracker.optimisers import filter_optimisers
 from beam_tracking_ros.learning.tracker.passages import SitePassages
+from beam_tracking_ros.learning.workers import one_thread
 from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
 from beam_tracking_ros.networks.tracker.site_filter import BeamTraits, SiteFilter
 
@@ -38,6 +39,7 @@ MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 64, 8, 4096  # links driven at once, and th
 VALIDATION_STEPS = 5  # gradient steps' worth of slots
 
 
+@one_thread()
 def fine_tune(
     general: FilterNetwork, traits: BeamTraits, corpus: Corpus, passages: SitePassages, trainer: Trainer
 ) -> SiteFilter:
@@ -78,7 +80,8 @@ def fine_tune(
     @torch.no_grad()
     def validation_run() -> Rollout:
         drives = np.unique(corpus.drive_of[corpus.fitted_count :][corpus.labelled[corpus.fitted_count :]])
-        loop = closed_loop(drives, 2 * rows, np.random.default_rng(0), False)
+        count = rows if rows * corpus.codebook.size > MOST_CELLS else 2 * rows
+        loop = closed_loop(drives, count, np.random.default_rng(0), False)
         return loop.run(VALIDATION_STEPS * slots)
 
     def validate() -> float:
