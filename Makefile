@@ -27,8 +27,9 @@ lint: $(VENV)/installed
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
+# PARTS="slot links" runs only those; `benchmarks/speed.py --help` lists them.
 bench: $(VENV)/installed
-	$(VENV)/bin/python benchmarks/speed.py --json $(OUT)/bench.json
+	$(VENV)/bin/python benchmarks/speed.py $(PARTS) --json $(OUT)/bench.json
 
 # Hours: accuracy on real and simulated data, then the soak and fuzz runs.
 results: $(VENV)/installed

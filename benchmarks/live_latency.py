@@ -1,15 +1,18 @@
 """Times from a publisher in this process to the forecast's arrival back here, and prints JSON.
 
-The radio answers each frame's forecast. Should the nodes fall behind, its reports begin the slots, and those
-forecasts are timed from the report.
+python benchmarks/live_latency.py ours|floor|plain|links|radio|echo [--seconds 600] [--faults] [--bridge]
 
-python benchmarks/live_latency.py ours|floor|plain|links [--seconds 600]
+ours, floor, plain   a cloud goes in: to our nodes, to a node that only replies, to the plain pipeline
+links                many links, each with GNSS and a radio
+radio, echo          a report goes in, and nothing else: to our nodes, to a node that only replies
+
+The radio measures the probes of the newest forecast. Where reports begin the slots, those forecasts are
+timed from the report.
 """
 
 import argparse
 import json
 import os
-import signal
 import struct
 import subprocess
 import sys
@@ -19,16 +22,20 @@ from pathlib import Path
 
 from beam_tracking_ros.nodes.ros.transport import local_environment, tune_process
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("subject", choices=["ours", "floor", "plain", "links"])
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("subject", choices=["ours", "floor", "plain", "links", "radio", "echo"])
 parser.add_argument("--seconds", type=float, default=10)
 parser.add_argument("--points", type=int, default=65_536)
 parser.add_argument("--rate", type=float, default=50, help="Hz")
 parser.add_argument("--best-effort", action="store_true", help="publish the clouds as most drivers do")
 parser.add_argument("--no-profile", action="store_true", help="publish on Fast DDS's default settings")
 parser.add_argument("--links", type=int, default=32)
-parser.add_argument("--model", default="canyon")
+parser.add_argument("--model", help="default: canyon for clouds, else general")
+parser.add_argument("--faults", action="store_true", help="every 5 s the radio has a fault for half a second")
+parser.add_argument("--bridge", action="store_true", help="the radio speaks UDP, through the bridge node")
 options = parser.parse_args()
+if options.bridge and options.subject != "ours":
+    parser.error("--bridge is for the subject ours")
 local = local_environment()
 os.environ.clear()
 os.environ.update(local)
@@ -38,16 +45,20 @@ if options.subject != "plain" and not options.no_profile:
 import numpy as np  # noqa: E402
 import rclpy  # noqa: E402
 from sensor_msgs.msg import PointCloud2  # noqa: E402
+from support.radio_faults import RADIO_FAULTS, UdpRadio  # noqa: E402
 from support.workloads import Message, demo_frames, passing_car, street_site  # noqa: E402
 
 from beam_tracking_ros.nodes.process.graph import plan  # noqa: E402
 from beam_tracking_ros.nodes.ros.base import message_class, qos  # noqa: E402
 from beam_tracking_ros.nodes.ros.messages import read_forecast  # noqa: E402
 from beam_tracking_ros.recordings.codecs import encode  # noqa: E402
+from beam_tracking_ros.recordings.topics import POWERS  # noqa: E402
 from beam_tracking_ros.sensing.readings import Report  # noqa: E402
 
 PERIOD = 1 / options.rate
-WARM_UP = round(3 / PERIOD)  # frames that are not counted
+WARM_UP = round(min(options.seconds, 2) / PERIOD)  # slots that are not counted
+FAULT_PERIOD, FAULT_LENGTH = round(5 / PERIOD), round(0.5 / PERIOD)  # slots
+REFERENCES = {"floor": ["floor"], "echo": ["echo"], "plain": ["voxels", "tracker"]}
 
 
 def stamped(raw: bytes, stamp: int) -> bytes:
@@ -55,42 +66,55 @@ def stamped(raw: bytes, stamp: int) -> bytes:
 
 
 def resident_mb(process: subprocess.Popen) -> float:
-    return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+    """Shared-memory segments aside: they fill up once, to a fixed size."""
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) / 1024
 
 
-def workload() -> tuple[list[list[str]], list[str], list[tuple[list[Message], np.ndarray | None]]]:
-    """The processes to time, the links' prefixes, and each frame's messages and sweep."""
-    if options.subject == "links":
-        drive = passing_car(400, 64, 0)
-        site, powers = street_site(64), np.array([report.powers for _, report in drive])
-        frames, links = [[encode(fix)] for fix, _ in drive], [f"car{i}/" for i in range(options.links)]
+def cpu_seconds(processes: list[subprocess.Popen]) -> float:
+    threads = [path for each in processes for path in Path(f"/proc/{each.pid}/task").glob("*/schedstat")]
+    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+
+
+def workload(
+    udp: UdpRadio | None,
+) -> tuple[list[list[str]], list[str], list[tuple[list[Message], np.ndarray | None]]]:
+    """The processes to time, the links' prefixes, and each slot's sensor messages and sweep."""
+    links, given = [""], {"model": options.model or "general"}
+    if options.subject in ("links", "radio", "echo"):
+        drive = passing_car(round(8 * options.rate), 64, 0)
+        site, powers = street_site(64), [report.powers for _, report in drive]
+        frames = [[encode(fix)] * (options.subject == "links") for fix, _ in drive]
+        if options.subject == "links":
+            links, given["links"] = [f"car{i}/" for i in range(options.links)], "*"
     else:
-        (site, frames, powers), links = demo_frames(options.points), [""]
-    if options.subject in ("floor", "plain"):
+        site, frames, powers = demo_frames(options.points)
+        given["model"] = options.model or "canyon"
+    if options.subject in REFERENCES:
         script = str(Path(__file__).parent / "support" / "reference_nodes.py")
-        roles = ["floor"] if options.subject == "floor" else ["voxels", "tracker"]
-        return (
-            [[sys.executable, script, role] for role in roles],
-            links,
-            [(each[-1:], None) for each in frames],
-        )
-    given = {"model": options.model, "site": site.model_dump(exclude_none=True)}
-    (node,) = plan(given | ({"links": "*"} if options.subject == "links" else {}))
-    return [[*node.command, "--ros-args", *node.ros_arguments]], links, list(zip(frames, powers, strict=True))
+        commands = [[sys.executable, script, role] for role in REFERENCES[options.subject]]
+        if options.subject != "echo":
+            return commands, links, [(each[-1:], None) for each in frames]
+    else:
+        given |= {"site": site.model_dump(exclude_none=True)} | (udp.parameters if udp else {})
+        commands = [[*node.command, "--ros-args", *node.ros_arguments] for node in plan(given)]
+    return commands, links, list(zip(frames, powers, strict=True))
 
 
 def main() -> None:
-    commands, links, frames = workload()
+    udp = UdpRadio() if options.bridge else None
+    commands, links, frames = workload(udp)
     frames += frames[-2:0:-1]  # to and fro, so that the drive never jumps
     with ExitStack() as cleanup:
         processes = [subprocess.Popen(each, env=local, stdout=subprocess.DEVNULL) for each in commands]
         for process in processes:
             cleanup.callback(process.wait, 30)
-            cleanup.callback(process.send_signal, signal.SIGINT)
+            cleanup.callback(process.kill if options.subject in REFERENCES else process.terminate)
         rclpy.init()
         cleanup.callback(rclpy.shutdown)
         node = rclpy.create_node("bench")
         messages, sweep = frames[0]
+        empty_report = [] if sweep is None or udp else [encode(Report(0, sweep))]
         publishers = {
             (link, topic): node.create_publisher(
                 message_class(msgtype),
@@ -98,7 +122,7 @@ def main() -> None:
                 qos(10, reliable=not (options.best_effort and topic == "lidar/points")),
             )
             for link in links
-            for topic, msgtype, _ in messages + ([] if sweep is None else [encode(Report(0, sweep))])
+            for topic, msgtype, _ in messages + empty_report
         }
         inboxes = [
             node.create_subscription(PointCloud2, f"{each}beam_forecast", print, 500, raw=True)
@@ -110,44 +134,84 @@ def main() -> None:
                 sys.exit("the nodes did not subscribe within a minute")
             time.sleep(0.1)
 
-        count = round(options.seconds / PERIOD)
-        sent, reported, probes, delays, memory = {}, {}, {}, [], []
+        count, random = round(options.seconds / PERIOD), np.random.default_rng(0)
+        sent, reported, probes, delays, memory = {}, {}, {}, {}, []
 
         def collect() -> None:
             """DDS notes each arrival's time, so this process need not compete for a core to see it."""
             for link, inbox in zip(links, inboxes, strict=True):
                 while taken := inbox.handle.take_message(PointCloud2, True):
                     seconds, nanoseconds = struct.unpack_from("<ii", taken[0], 4)
-                    stamp, causes = seconds * 10**9 + nanoseconds, sent
+                    stamp, causes = seconds * 10**9 + nanoseconds, sent if messages else reported
                     if sweep is not None:
                         forecast = read_forecast(taken[0])
-                        probes[link], causes = forecast.probes, sent if forecast.slot == stamp else reported
+                        probes[link] = forecast.probes
+                        causes = causes if forecast.slot == stamp else reported
                     if stamp in sent and (since := causes.get(stamp)) is not None:
-                        delays.append((taken[1]["received_timestamp"] - since) / 1e6)
+                        delays.setdefault((link, stamp), (taken[1]["received_timestamp"] - since) / 1e6)
 
-        started = time.monotonic()
+        def send_report(link: str, stamp: int, fault: str | None) -> None:
+            measured, asked = np.full_like(sweep, np.nan), probes.get(link, slice(None))
+            measured[asked] = sweep[asked]
+            report = Report(stamp, measured)
+            for each in RADIO_FAULTS[fault](report, random) if fault else [report]:
+                if udp:
+                    udp.send(each, PERIOD)
+                elif fault:
+                    publishers[link, POWERS].publish(encode(each)[2])
+                else:  # the values end the message; encoding anew would load this process more than the nodes
+                    head = stamped(empty_report[0][2][: -measured.nbytes], stamp)
+                    publishers[link, POWERS].publish(head + measured.tobytes())
+
+        started, cpu = time.monotonic(), 0.0
         for index in range(WARM_UP + count):
             stamp, (messages, sweep) = time.time_ns(), frames[index % len(frames)]
+            turn, within = divmod(index + FAULT_LENGTH - WARM_UP, FAULT_PERIOD)
+            is_faulty = options.faults and turn > 0
+            fault = (
+                list(RADIO_FAULTS)[turn % len(RADIO_FAULTS)] if is_faulty and within < FAULT_LENGTH else None
+            )
+            # A slot may go unanswered during a fault, and for as long again.
+            counted = index >= WARM_UP and not (is_faulty and within < 2 * FAULT_LENGTH)
+            if index == WARM_UP:
+                cpu, began = cpu_seconds(processes), time.monotonic()
+            if counted:
+                sent[stamp] = stamp
             for topic, raw in [(topic, stamped(raw, stamp)) for topic, _, raw in messages]:
-                if index >= WARM_UP:
+                if counted:
                     sent[stamp] = time.time_ns()  # the anchor is the last of these
                 for link in links:
                     publishers[link, topic].publish(raw)
-            time.sleep(max(started + (index + 0.6) * PERIOD - time.monotonic(), 0))
+            if messages:
+                time.sleep(max(started + (index + 0.6) * PERIOD - time.monotonic(), 0))
             collect()
             reported[stamp] = time.time_ns()
             for link in links if sweep is not None else ():
-                measured, asked = np.full_like(sweep, np.nan), probes.get(link, slice(None))
-                measured[asked] = sweep[asked]
-                publishers[link, "radio/powers"].publish(encode(Report(stamp, measured))[2])
-            if index >= WARM_UP and index % options.rate < 1:
-                memory.append(sum(map(resident_mb, processes)))
+                send_report(link, stamp, fault)
+            if udp:
+                udp.receive()
+            if index >= WARM_UP and (index - WARM_UP) % options.rate < 1:
+                memory.append(round(sum(map(resident_mb, processes)), 1))
             time.sleep(max(started + (index + 1) * PERIOD - time.monotonic(), 0))
+        seconds = time.monotonic() - began
         time.sleep(0.3)
         collect()
-    median, p99 = np.percentile(delays or [np.nan], [50, 99])
-    figures = {"median_ms": median, "p99_ms": p99, "sent": count * len(links), "answered": len(delays)}
-    print(json.dumps(figures | {"memory_mb": [memory[len(memory) // 10], memory[-1]]}))
+        if any(each.poll() is not None for each in processes):
+            sys.exit("a node has died")
+        cpu = cpu_seconds(processes) - cpu
+    times = np.array(list(delays.values()))
+    median, p99 = np.percentile(times if len(times) else [np.nan], [50, 99])
+    figures = {
+        "median_ms": median,
+        "p99_ms": p99,
+        "sent": len(sent) * len(links),
+        "answered": len(times),
+        "within_a_slot": int((times <= 1000 * PERIOD).sum()),
+        "seconds": seconds,  # more than asked for, if this process could not keep the rate
+        "cpu_ms_an_answer": 1000 * cpu / max(len(times), 1),
+        "memory_mb": [memory[len(memory) // 10], memory[-1]],
+    }
+    print(json.dumps(figures | ({"udp_decisions": udp.decisions} if udp else {})))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,9 @@ python "$here/general.py" "$out/general" test_rig arrays ray_traced
 python "$here/simulated_data.py" "$out/simulated"
 beamtrack experiment tracking --out "$out/tracking"
 beamtrack experiment few-shot --out "$out/few-shot" --overwrite
-python "$here/live_latency.py" ours --seconds 600
+python "$here/speed.py" long_drive large_scans large_clouds few_shot scaling --json "$out/speed.json"
+python "$here/live_latency.py" ours --seconds 600 --faults --bridge
 python "$here/live_against_evaluate.py"
 python "$here/fault_run.py"
+python "$here/fault_run.py" --bridge
 python "$here/fuzz_parsers.py" 60 0

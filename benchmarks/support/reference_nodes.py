@@ -1,6 +1,6 @@
 """The nodes that ours are timed against: python benchmarks/support/reference_nodes.py ROLE
 
-The roles are `bare`, `floor`, `voxels` and `tracker`.
+The roles are `bare`, `floor`, `echo`, `voxels` and `tracker`.
 The last two are the plain pipeline: NumPy voxels and the paper's tracker in torch, on default DDS.
 """
 
@@ -10,7 +10,7 @@ import sys
 
 role = sys.argv[1]
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-if role == "floor":
+if role in ("floor", "echo"):
     from beam_tracking_ros.nodes.ros.transport import tune_process
 
     tune_process()
@@ -26,16 +26,17 @@ def bare(node: Node) -> None:
 
 
 def floor(node: Node) -> None:
-    from sensor_msgs.msg import PointCloud2
+    """It answers each cloud, or as `echo` each report, with a ready-made forecast."""
+    from sensor_msgs.msg import Image, PointCloud2
 
+    from beam_tracking_ros.nodes.ros.messages import FORECAST_POINT
     from beam_tracking_ros.recordings.codecs import point_cloud_bytes
 
-    reply = point_cloud_bytes(0, "site", np.zeros(50, [(name, "<f4") for name in "xyz"]))
+    reply = point_cloud_bytes(0, "site", np.zeros(50, FORECAST_POINT))
+    kind, topic = (Image, "radio/powers") if role == "echo" else (PointCloud2, "lidar/points")
     out = node.create_publisher(PointCloud2, "beam_forecast", 1)
     # Bytes 4 to 12 of a message with a header are its stamp.
-    node.create_subscription(
-        PointCloud2, "lidar/points", lambda raw: out.publish(raw[:12] + reply[12:]), 1, raw=True
-    )
+    node.create_subscription(kind, topic, lambda raw: out.publish(raw[:12] + reply[12:]), 1, raw=True)
 
 
 def voxels(node: Node) -> None:
@@ -75,7 +76,7 @@ def tracker(node: Node) -> None:
 
 rclpy.init()
 node = Node(role)
-{"bare": bare, "floor": floor, "voxels": voxels, "tracker": tracker}[role](node)
+{"bare": bare, "floor": floor, "echo": floor, "voxels": voxels, "tracker": tracker}[role](node)
 print("ready", flush=True)
 with contextlib.suppress(KeyboardInterrupt, ExternalShutdownException):
     rclpy.spin(node)

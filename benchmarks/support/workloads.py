@@ -1,6 +1,7 @@
 """Inputs for the speed benchmarks, and the plain ways of doing things that we compare with."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,11 +65,27 @@ def passing_car(frames: int, beams: int, seed: int, step: int = SECOND // 10) ->
     """Position and powers of a car that passes a 90 degree sector 15 m away. Stamps start at zero."""
     random = np.random.default_rng(seed)
     east = 14 * random.choice([-1, 1]) * np.cos(np.linspace(0, random.uniform(2.5, 3.1), frames))
+    return _car_at(east, np.arange(frames) * step, beams, random)
+
+
+def endless_car(beams: int, step: int) -> Iterator[tuple[Fix, Report]]:
+    """One unbroken drive, to and fro in that sector at a changing pace."""
+    random = np.random.default_rng(0)
+    for first in itertools.count(1, 100):
+        stamps = np.arange(first, first + 100) * step
+        seconds = stamps / SECOND
+        yield from _car_at(14 * np.cos(0.5 * seconds + 4 * np.sin(seconds / 23)), stamps, beams, random)
+
+
+def _car_at(
+    east: np.ndarray, stamps: np.ndarray, beams: int, random: np.random.Generator
+) -> list[tuple[Fix, Report]]:
     off = (np.linspace(-np.pi / 4, np.pi / 4, beams) - np.arctan2(-east, 15)[:, None]) / 0.06
     powers = (random.normal(-50, 0.1, off.shape) - np.minimum(off**2, 15)).astype(np.float32)
-    longitudes = (east + random.normal(0, 0.2, frames)) / 111_320
+    longitudes = (east + random.normal(0, 0.2, len(east))) / 111_320
     return [
-        (Fix(i * step, 15 / 110_574, longitudes[i], 0.0), Report(i * step, powers[i])) for i in range(frames)
+        (Fix(stamp, 15 / 110_574, longitude, 0.0), Report(stamp, sweep))
+        for stamp, longitude, sweep in zip(stamps.tolist(), longitudes.tolist(), powers, strict=True)
     ]
 
 
@@ -83,6 +100,16 @@ def write_street(path: Path, drives: int, beams: int = 64, seed: int = 0, frames
             writer.start_drive(number, street_site(beams))
             for reading in itertools.chain(*passing_car(frames, beams, 1000 * seed + number)):
                 writer.write(replace(reading, stamp=reading.stamp + (1 + number) * 100 * SECOND))
+    return path
+
+
+def write_long_drive(path: Path, seconds: float) -> Path:
+    """At 10 Hz."""
+    with BagWriter(path) as writer:
+        writer.start_drive(0, street_site(64))
+        for slot in itertools.islice(endless_car(64, SECOND // 10), round(10 * seconds)):
+            for reading in slot:
+                writer.write(reading)
     return path
 
 
