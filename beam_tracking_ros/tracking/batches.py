@@ -27,13 +27,12 @@ Steps = Generator[Call, Any, Result]
 
 
 def run_alone(steps: Steps[Result]) -> Result:
-    results: list[Result] = []
-
-    def kept() -> Steps[None]:
-        results.append((yield from steps))
-
-    run_together([kept()])
-    return results[0]
+    try:
+        call = next(steps)
+        while True:
+            call = _resumed(steps, *_results([call]))
+    except StopIteration as end:
+        return end.value
 
 
 def run_together(jobs: Iterable[Steps[Any]]) -> None:
@@ -42,7 +41,7 @@ def run_together(jobs: Iterable[Steps[Any]]) -> None:
 
     def resume(job: Steps[Any], result: Any) -> None:
         try:
-            call = job.throw(result) if isinstance(result, InputError) else job.send(result)
+            call = _resumed(job, result)
         except StopIteration:
             return
         waiting[call.kind].append((job, call))
@@ -56,21 +55,26 @@ def run_together(jobs: Iterable[Steps[Any]]) -> None:
             resume(job, result)
 
 
+def _resumed(job: Steps[Any], result: Any) -> Call:
+    return job.throw(result) if isinstance(result, InputError) else job.send(result)
+
+
 def _results(calls: list[Call]) -> list[Any]:
     try:
         if len(calls) == 1:
             return [calls[0].function(*calls[0].arguments)]
-        return _rows(calls[0].function(*_joined([call.arguments for call in calls])))
+        return _rows(calls[0].function(*joined([call.arguments for call in calls])))
     except InputError as error:
         return [error] * len(calls)
 
 
-def _joined(items: Any) -> Any:
+def joined(items: Any) -> Any:
+    """Arrays, or like tuples and dictionaries of them, as one with all their rows."""
     first = items[0]
     if isinstance(first, dict):
-        return {name: _joined([item[name] for item in items]) for name in first}
+        return {name: joined([item[name] for item in items]) for name in first}
     if isinstance(first, tuple):
-        return getattr(first, "_make", tuple)(map(_joined, zip(*items, strict=True)))
+        return getattr(first, "_make", tuple)(map(joined, zip(*items, strict=True)))
     return np.concatenate(items)
 
 

@@ -18,7 +18,7 @@ def probes(weights, fewest=1, most=64, instant=False, pending=(), regret=None):
     prospect = Prospect(
         probabilities,
         losses,
-        lambda a, b: TABLE[a[:, :, None], b[:, None]],
+        TABLE[:1],
         WIDTH * one,
         10 * one,
         one * (not instant),

@@ -5,6 +5,9 @@ import pytest
 import rig
 
 from beam_tracking_ros import api
+from beam_tracking_ros.tracking.filter.interface import STATE_SIZE
+from beam_tracking_ros.tracking.filter.memory import Lesson, SiteMemory
+from beam_tracking_ros.tracking.inputs.geometry import PLACE_SIZE, Course
 
 
 @pytest.fixture(scope="module")
@@ -63,3 +66,11 @@ def test_another_kind_of_file_is_never_taken_for_a_memory(content, tmp_path):
     with pytest.raises(api.InputError, match="not a site memory"):
         api.LiveLink(memory_file=file)
     assert file.read_bytes() == content
+
+
+def test_reports_at_one_bearing_all_count_when_they_are_learnt_together():
+    state, ones = np.ones((2, STATE_SIZE), np.float32), np.ones((2, 1), np.float32)
+    beliefs, course = np.eye(2, 8, dtype=np.float32), Course.of(np.ones((2, PLACE_SIZE), np.float32))
+    memory = SiteMemory(1, 8)
+    memory.learn(Lesson(state, state, ones, ones, course, beliefs, *np.zeros((3, 2, 8), np.float32)))
+    np.testing.assert_allclose(memory.prior(course), np.tile(beliefs.mean(axis=0), (2, 1)), atol=0.02)

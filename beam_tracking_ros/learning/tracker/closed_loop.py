@@ -228,8 +228,7 @@ class ClosedLoop:
                 self._filter.wraps[row], self._filter.beams_a_radian[row] = rig.wraps, rig.beams_a_radian
                 self._period[row], self._jitter[row] = rig.period, rig.jitter
                 if rig.memory is not None:
-                    for name, array in self._filter.memory.arrays.items():
-                        array[row] = rig.memory[name]
+                    self._filter.memory.fill(rig.memory, row)
                 # Now and then the memory is another site's, as after a mast has been moved.
                 elif self._random.random() < 0.93:
                     self._filter.memory.forget(row)

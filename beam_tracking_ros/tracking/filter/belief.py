@@ -4,6 +4,7 @@ Live links pass onnxruntime and share one site; training passes torch, and a sit
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,25 +19,27 @@ from beam_tracking_ros.tracking.filter.interface import (
     Timing,
     lobe_loss,
 )
-from beam_tracking_ros.tracking.filter.memory import SiteMemory
+from beam_tracking_ros.tracking.filter.memory import Lesson, SiteMemory
 from beam_tracking_ros.tracking.filter.priors import agreement_after, pooled, softmax
 from beam_tracking_ros.tracking.inputs.features import Arrays, Network
 from beam_tracking_ros.tracking.inputs.geometry import PLACE_SIZE, Course
 from beam_tracking_ros.tracking.lines.probing import Allowance, Bids, Prospect, bids_for
 
 
-class Belief(NamedTuple):
-    """All that is known of n drives. It is never changed in place."""
-
+class _Known(NamedTuple):
     per_beam: np.ndarray  # (n, beams, ...); this and the next are the networks' own
     state: np.ndarray
     agreement: np.ndarray  # (n, sources of priors)
 
-    @property
-    def estimate(self) -> Estimate:
-        return Estimate(*self.state.T[: len(Estimate._fields), :, None])
+
+class Belief(_Known):
+    """All that is known of n drives. It is never changed in place."""
 
     @property
+    def estimate(self) -> Estimate:
+        return Estimate.of(self.state)
+
+    @cached_property
     def scalars(self) -> Estimate:
         """The first drive's estimate, as plain numbers."""
         return Estimate(*self.state[0, : len(Estimate._fields)].tolist())
@@ -93,14 +96,15 @@ class BeliefFilter:
         outputs = self.update_network(inputs)
         agreement = agreement_after(belief.agreement, sensed.priors, outputs["belief"], outputs["heard"])
         after = Belief(outputs["next_per_beam"], outputs["next_state"], agreement)
-        if self.remembers and (heard := outputs["heard"] * learns).any():
-            lessons, seconds = outputs | {"heard": heard}, timing.elapsed * timing.period
-            self.memory.learn(belief.estimate, after.estimate, lessons, sensed.course, seconds)
+        if self.remembers:
+            told = (outputs[name] for name in ("belief", "residuals", "offset_bins", "comparable"))
+            heard, seconds = outputs["heard"] * learns, timing.elapsed * timing.period
+            self.memory.learn(Lesson(belief.state, after.state, heard, seconds, sensed.course, *told))
         return after
 
     def outlook(self, belief: Belief, leads: np.ndarray, sensed: Sensed) -> tuple[np.ndarray, np.ndarray]:
         """Probabilities and expected losses (n, leads, beams). `leads` are periods since the last report."""
-        wraps = self.wraps * np.ones((len(leads), 1), np.float32)
+        wraps = np.full((len(leads), 1), self.wraps, np.float32)
         outputs = self.outlook_network(self._inputs(belief, sensed) | {"leads": leads, "wraps": wraps})
         return softmax(outputs["logits"]), outputs["losses"]
 
@@ -116,15 +120,13 @@ class BeliefFilter:
     ) -> Bids:
         """See `bids_for`. The lobe that the filter has learnt stands in for a table of losses."""
         estimate, size = belief.estimate, self.memory.size
-        width, depth = estimate.width[:, :, None], estimate.depth[:, :, None]
-        turn = np.float32(size) * self.wraps[:, :, None]
-
-        def loss_table(beams: np.ndarray, best: np.ndarray) -> np.ndarray:
-            apart = (beams[:, :, None] - best[:, None]).astype(np.float32)
-            return lobe_loss(apart - turn * np.rint(apart / size), width, depth)
-
-        lobe = estimate.width, estimate.depth, estimate.noise
-        prospect = Prospect(probabilities, losses, loss_table, *lobe, self.wraps)
+        apart = np.arange(size, dtype=np.float32)
+        lobe = lobe_loss(
+            np.where(self.wraps, np.minimum(apart, size - apart), apart), estimate.width, estimate.depth
+        )
+        prospect = Prospect(
+            probabilities, losses, lobe, estimate.width, estimate.depth, estimate.noise, self.wraps
+        )
         return bids_for(prospect, beam, allowance, pending, regret)
 
     def _inputs(self, belief: Belief, sensed: Sensed) -> Arrays:

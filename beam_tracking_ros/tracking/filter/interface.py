@@ -27,6 +27,11 @@ class Estimate(NamedTuple):
     floor_support: Any  # how many readings stand behind that
     stepped: Any  # 1 while all readings have been whole dB
 
+    @classmethod
+    def of(cls, state: np.ndarray) -> "Estimate":
+        """From the networks' state (n, STATE_SIZE), which begins with it."""
+        return cls._make(state.T[: len(cls._fields), :, None])
+
 
 class Habits(NamedTuple):
     """What usually happens in each part of the codebook. Rates are in beams a report period."""
@@ -58,4 +63,4 @@ def lobe_loss(offsets: Any, width: Any, depth: Any, maths: Any = np) -> Any:
         -10 log10(f + (1 - f) exp(-(offset / width)²))
     """
     floor = maths.exp(-0.2302585 * depth)
-    return -4.342945 * maths.log(floor + (1 - floor) * maths.exp(-((offsets / width) ** 2).clip(0, 30)))
+    return -4.342945 * maths.log(floor + (1 - floor) * maths.exp(-((offsets / width) ** 2).clip(None, 30)))

@@ -11,7 +11,7 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.candidates.view_map import ViewMap
-from beam_tracking_ros.tracking.filter.memory import SiteMemory
+from beam_tracking_ros.tracking.filter.memory import LIVE_BATCH, SiteMemory
 from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.model.card import KnownSite, ModelCard
 from beam_tracking_ros.tracking.model.file import ModelFile
@@ -41,7 +41,7 @@ class SiteMemories:
 
         A new memory starts from `first`, a model's own. With `replace`, so does an old one.
         """
-        memory, is_new = self._part(site, codebook, line, lambda: SiteMemory(1, line[1]))
+        memory, is_new = self._part(site, codebook, line, lambda: SiteMemory(1, line[1], LIVE_BATCH))
         if first and (replace or is_new):
             memory.fill(first)
         return memory
@@ -110,7 +110,7 @@ class SiteMemories:
                     if name.startswith(f"sites/{index}/")
                 ]
                 arrays = {words[4]: array for words, array in parts}
-                memory = ViewMap() if "view" in arrays else SiteMemory(1, arrays["gain"].shape[1])
+                memory = ViewMap() if "view" in arrays else SiteMemory(1, arrays["gain"].shape[1], LIVE_BATCH)
                 memory.fill(arrays)
                 memories._held.append((known, parts[0][0][3], memory))
         except (KeyError, IndexError, ValueError, OSError) as error:

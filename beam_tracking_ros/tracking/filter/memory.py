@@ -4,25 +4,56 @@ It is a set of running means of fixed size, so it is bounded, and old experience
 It serves n links at once: in training each has a site of its own, and live they all share one.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from beam_tracking_ros.tracking import settings
+from beam_tracking_ros.tracking.batches import joined
 from beam_tracking_ros.tracking.filter.interface import BINS_A_WIDTH, KNOTS, OFFSET_BINS, Estimate, Habits
 from beam_tracking_ros.tracking.inputs.geometry import Course
 
+LIVE_BATCH = 16  # reports that a running link learns from at once, at most
+_BATCH_SHARE = 1 / 32  # and as a share of those learnt so far, since each tells a young memory much
 BEARINGS = 360  # one a degree, for each of the two directions of travel
 SUDDEN_FALL = 3.0  # dB from one report to the next
 _NEARBY = np.arange(-5, 7)  # bearings that are read together, since a fast vehicle skips some
 _HABIT_TENTHS = 10 * settings.HABIT_WINDOW  # sums count time in tenths of a second
 _HERE = np.zeros(1, int)
 _KNOTS = np.arange(KNOTS, dtype=np.float32)
+_FIELD = Habits(*range(len(Habits._fields)))
+_IS_RATE = np.array([name.endswith("_rate") for name in Habits._fields])
 _RIDGE = 0.5 * np.eye(4, dtype=np.float32)
+
+
+class Lesson(NamedTuple):
+    """What the update network made of one report on each of n links."""
+
+    before: np.ndarray  # the networks' state
+    after: np.ndarray
+    heard: np.ndarray  # (n, 1) 0 where there is nothing to learn
+    seconds: np.ndarray  # (n, 1) since the report before
+    course: Course
+    belief: np.ndarray  # (n, beams), like the rest
+    residuals: np.ndarray  # dB of each reading that the lobe and the known quirks leave unexplained
+    offset_bins: np.ndarray
+    comparable: np.ndarray  # 1 where that tells of a quirk
+
+
+class _Tables(NamedTuple):
+    """What is read of the memory in each slot, as far as it is the same for all links and slots."""
+
+    quirks: np.ndarray  # (sites, beams, OFFSET_BINS)
+    inverses: np.ndarray  # (sites, 16, KNOTS) of each knot's x xᵀ, with a ridge
+    slopes: np.ndarray  # (sites, 4, KNOTS) of the regression
+    habits: np.ndarray  # (sites, KNOTS, fields of `Habits`) those that need no course; rates a second
 
 
 class SiteMemory:
     """Beams are in the filter's order."""
 
-    def __init__(self, count: int, size: int) -> None:
+    def __init__(self, count: int, size: int, batch: int = 1) -> None:
+        """A single site may learn in a `batch` of up to so many reports, which costs little more than one."""
         shapes = {
             # A quirk is the dB by which a reading differs from the plain lobe. It is a sum of three parts:
             "lobe": (2, OFFSET_BINS),  # what all beams share, by offset from the link (mean, count)
@@ -36,50 +67,40 @@ class SiteMemory:
         self.size = size
         self.arrays = {name: np.zeros((count, *shape), np.float32) for name, shape in shapes.items()}
         self._rows = np.arange(count)[:, None]
+        self._batch, self._learnt = batch, 0
+        self._lessons: list[Lesson] = []
+        self._read: _Tables | None = None
 
     def forget(self, rows: np.ndarray | slice = slice(None)) -> None:
         for array in self.arrays.values():
             array[rows] = 0
+        self._learnt = 0
+        self._begin_batch()
 
-    def fill(self, arrays: dict[str, np.ndarray]) -> None:
-        """Every site becomes the stored one. Raises KeyError or ValueError if that is not a whole memory."""
+    def fill(self, arrays: dict[str, np.ndarray], rows: int | slice = slice(None)) -> None:
+        """The sites become the stored one. Raises KeyError or ValueError if that is not a whole memory."""
         for name, own in self.arrays.items():
             if arrays[name].shape != own.shape[1:] or not np.isfinite(arrays[name]).all():
                 raise ValueError(f"the site memory's {name} is malformed")
         for name, own in self.arrays.items():
-            own[:] = arrays[name]
+            own[rows] = arrays[name]
+        self._begin_batch()
 
     def quirks(self, links: int) -> np.ndarray:
         """(links, beams, OFFSET_BINS) dB."""
-        own = self.arrays
-        quirks = own["lobe"][:, 0, None] + own["gain"][:, 0, :, None] + own["quirk"][:, 0]
-        return quirks.repeat(links // len(quirks), axis=0)
+        quirks = self._tables().quirks
+        return quirks if links == len(quirks) else quirks.repeat(links, axis=0)
 
     def habits(self, course: Course, beams_a_radian: np.ndarray, period: np.ndarray) -> np.ndarray:
         """(n, KNOTS, fields of `Habits`). `beams_a_radian` (n, KNOTS) is 0 if unknown. `period`: s."""
-        sums, travel, level = (self.arrays[name] for name in ("regression", "travel", "level"))
-        features, tenths = _motion_features(course)[:, None, :, None], 10 * period
-        # By symmetry, x (X + ridge)⁻¹ serves both the prediction and its leverage.
-        solved = np.linalg.solve(sums[..., :4] + _RIDGE, features)[..., 0]
-        leverage = (solved * features[..., 0]).sum(axis=2) / (np.square(features).sum(axis=(2, 3)) + 1e-6)
-        speeds = travel[..., 0] / (travel[..., 1] + 1) * tenths[..., None]
-        support = np.log1p(travel[..., 1]) / 4
-        known = course.known[:, None]
-        habits = Habits(
-            geometric_rate=course.turn[:, None] * period * beams_a_radian,
-            has_geometry=known & (beams_a_radian > 0),
-            learnt_rate=(solved * sums[..., 4]).sum(axis=2) * tenths,
-            learnt_support=known * np.log(2 / (leverage + 1e-3)) / 6,
-            rising_rate=speeds[..., 0],
-            falling_rate=speeds[..., 1],
-            rising_support=support[..., 0],
-            falling_support=support[..., 1],
-            level_slope=level[..., 0] / (level[..., 1] + 20),
-            blockage=np.sqrt(level[..., 2] / (level[..., 3] + 10)),
-        )
-        fields = np.empty((len(period), KNOTS, len(habits)), np.float32)
-        for index, field in enumerate(habits):
-            fields[:, :, index] = field
+        tables, features, known = self._tables(), _motion_features(course)[:, None], course.known[:, None]
+        columns = features.swapaxes(1, 2)
+        leverage = (columns * features).reshape(-1, 1, 16) @ tables.inverses / (features @ columns + 1e-6)
+        fields = tables.habits * np.where(_IS_RATE, period[:, None], 1).astype(np.float32)
+        fields[..., _FIELD.geometric_rate] = course.turn[:, None] * period * beams_a_radian
+        fields[..., _FIELD.has_geometry] = known & (beams_a_radian > 0)
+        fields[..., _FIELD.learnt_rate] = (features @ tables.slopes)[:, 0] * (10 * period)
+        fields[..., _FIELD.learnt_support] = np.log(2 / (leverage[:, 0] + 1e-3)) * (known / 6)
         return fields
 
     def prior(self, course: Course) -> np.ndarray:
@@ -89,23 +110,50 @@ class SiteMemory:
         beliefs = (weights[:, None] @ self.arrays["places"][self._rows, cells])[:, 0]
         return (beliefs / (beliefs.sum(axis=1, keepdims=True) + 0.05)).astype(np.float32)
 
-    def learn(
-        self,
-        before: Estimate,
-        after: Estimate,
-        outputs: dict[str, np.ndarray],
-        course: Course,
-        seconds: np.ndarray,
-    ) -> None:
-        """Take in the update network's `outputs` for a report that came `seconds` (n, 1) after the last."""
-        heard = outputs["heard"]
-        tenths = np.maximum(10 * seconds, 1e-3)
+    def learn(self, lesson: Lesson) -> None:
+        self._lessons.append(lesson)
+        if (waiting := len(self._lessons) * len(lesson.heard)) >= min(
+            self._batch, _BATCH_SHARE * self._learnt
+        ):
+            lessons = joined(self._lessons) if len(self._lessons) > 1 else lesson
+            self._begin_batch()
+            if lessons.heard.any():
+                self._learn(lessons)
+                self._learnt += waiting
+
+    def _begin_batch(self) -> None:
+        self._lessons = []
+        self._read = None
+
+    def _tables(self) -> _Tables:
+        self._read = self._read or self._tabulated()
+        return self._read
+
+    def _tabulated(self) -> _Tables:
+        own = self.arrays
+        sums, travel, level = own["regression"], own["travel"], own["level"]
+        inverses = np.linalg.inv(sums[..., :4] + _RIDGE)
+        habits = np.zeros((len(sums), KNOTS, len(_FIELD)), np.float32)
+        habits[..., [_FIELD.rising_rate, _FIELD.falling_rate]] = 10 * travel[..., 0] / (travel[..., 1] + 1)
+        habits[..., [_FIELD.rising_support, _FIELD.falling_support]] = np.log1p(travel[..., 1]) / 4
+        habits[..., _FIELD.level_slope] = level[..., 0] / (level[..., 1] + 20)
+        habits[..., _FIELD.blockage] = np.sqrt(level[..., 2] / (level[..., 3] + 10))
+        return _Tables(
+            own["lobe"][:, 0, None] + own["gain"][:, 0, :, None] + own["quirk"][:, 0],
+            inverses.reshape(-1, KNOTS, 16).swapaxes(1, 2),
+            (inverses @ sums[..., 4:])[..., 0].swapaxes(1, 2),
+            habits,
+        )
+
+    def _learn(self, lesson: Lesson) -> None:
+        before, after = Estimate.of(lesson.before), Estimate.of(lesson.after)
+        heard, course, tenths = lesson.heard, lesson.course, np.maximum(10 * lesson.seconds, 1e-3)
         weight = np.minimum(tenths, 1) * np.square(after.certainty) * heard
         # A few probes of a link that stands still would only confirm the filter's own error.
-        comparable = outputs["comparable"] * heard
+        comparable = lesson.comparable * heard
         news = np.minimum(6 * np.abs(after.rate) + comparable.sum(axis=1, keepdims=True) // 8, 1)
-        self._learn_quirks(outputs["residuals"], outputs["offset_bins"].astype(int), comparable * news)
-        self._learn_places(outputs["belief"] * weight, course)
+        self._learn_quirks(lesson.residuals, lesson.offset_bins.astype(int), comparable * news)
+        self._learn_places(lesson.belief * weight, course)
         # A jump to another path is no motion.
         steady = np.abs(after.moved) < 2 * (after.width + np.abs(before.rate) + 1)
         place = (after.centre - after.moved / 2) * ((KNOTS - 1) / (self.size - 1))
@@ -134,7 +182,10 @@ class SiteMemory:
 
     def _learn_places(self, belief: np.ndarray, course: Course) -> None:
         places, at = self.arrays["places"], (self._rows, _bearing_cells(course, _HERE)[0])
-        held = places[at] + (belief * course.known[:, None])[:, None]
+        added = belief * course.known[:, None]
+        if len(added) > len(places):  # reports of one site, which may be at the same bearing
+            added = (at[1] == at[1].T).astype(np.float32) @ added
+        held = places[at] + added[:, None]
         places[at] = held / np.maximum(held.sum(axis=2, keepdims=True) / (10 * settings.PLACE_WINDOW), 1)
 
     def _learn_motion(self, near: np.ndarray, speed: np.ndarray, rate: np.ndarray, course: Course) -> None:
@@ -151,15 +202,15 @@ class SiteMemory:
 
 
 def _accumulate(sums: np.ndarray, terms: np.ndarray, fading: np.ndarray) -> None:
-    if len(terms) > len(sums):  # several links at one site
+    if len(terms) > len(sums):  # several reports of one site
         terms, fading = terms.sum(axis=0), np.minimum(fading.sum(axis=0), 1)
     sums += terms - fading * sums
 
 
 def _motion_features(course: Course) -> np.ndarray:
     """(n, 4), each about 1 for a car in a street. The speed lets two lanes have their own rates."""
-    vx, vy = course.velocity.real / 5, course.velocity.imag / 5
-    return np.array([4 * course.turn, vx, vy, np.hypot(vx, vy)], np.float32).T
+    velocity = course.velocity / 5
+    return np.array([4 * course.turn, velocity.real, velocity.imag, np.abs(velocity)], np.float32).T
 
 
 def _bearing_cells(course: Course, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
