@@ -27,6 +27,8 @@ class Graph:
             )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
+        # In the graph's own order, operators find their inputs still in the cache.
+        options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
         options.log_severity_level = 4  # failures arrive as exceptions
         options.add_session_config_entry("session.load_model_format", "ONNX")
         self._name = name
