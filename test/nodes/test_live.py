@@ -5,15 +5,18 @@ import runpy
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
-from nodes.harness import ranked, rows_of, stamp_of
-from rclpy.qos import qos_profile_sensor_data
+from nodes.harness import ranked, recorded, rows_of, stamp_of
+from rclpy.event_handler import PublisherEventCallbacks
+from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
 from sensor_msgs.msg import Image, LaserScan, NavSatFix, PointCloud2
 from std_msgs.msg import Int32
 from synthetic import ANGLES, GRID, STEP, street_drive, street_site
@@ -299,3 +302,28 @@ def test_the_pipeline_survives_every_kind_of_fault(street_bag, street_model):
         [sys.executable, ROOT / "benchmarks" / "fault_run.py", *options], capture_output=True, text=True
     )
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("qos", [qos_profile_sensor_data, 100], ids=["best effort", "reliable"])
+def test_a_driver_that_starts_late_meets_no_incompatible_qos_and_loses_no_message(rig, tmp_path, qos):
+    rig.start(model="none", site=SITE, record=str(tmp_path / "bag"))
+    forecasts, refusals = rig.listen("beam_forecast"), []
+    events = PublisherEventCallbacks(incompatible_qos=refusals.append)
+    driver = rig.publishers["gnss/fix"] = rig.node.create_publisher(
+        NavSatFix, "gnss/fix", qos, event_callbacks=events
+    )
+    rig.until(driver.get_subscription_count)
+    rig.meet()
+    fixes = [fix for fix, _ in street_drive(0, frames=40)]
+    for fix in fixes:
+        rig.send(fix)
+        rig.until(lambda fix=fix: forecasts and stamp_of(forecasts[-1]) >= fix.stamp)
+        time.sleep(0.02)  # so that the fixes span the node's next look at the graph
+    wanted = ReliabilityPolicy.RELIABLE if qos == 100 else ReliabilityPolicy.BEST_EFFORT
+    listeners = partial(rig.node.get_subscriptions_info_by_topic, driver.topic_name)
+    rig.until(lambda: [each.qos_profile.reliability for each in listeners()] == [wanted])
+    rig.processes[0].terminate()
+    rig.processes[0].wait()
+    assert not refusals
+    stamps = [stamp_of(each) for each in recorded(tmp_path / "bag", "/gnss/fix", NavSatFix)]
+    assert stamps == [fix.stamp for fix in fixes]

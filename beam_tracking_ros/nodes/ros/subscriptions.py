@@ -18,8 +18,12 @@ from beam_tracking_ros.recordings.topics import LATCHED_TOPICS
 
 REFRESH_PERIOD = 0.25  # s between looks at the graph
 MOST_ROUNDS = 3  # over the topics, for one callback
+LONGEST_STREAK = 0.01  # s of serving message after message, before the executor's timers get their turn
+CONNECTING = 1.0  # s after which a new subscription is taken to be connected, though nothing has come
+LINKS_A_REFRESH = 8  # whose live topics are looked up; all at once would hold up a slot
 # Other message packages are slow to import, so those topics wait until somebody publishes them.
-EAGER_PACKAGES = ("sensor_msgs/", "std_msgs/")
+SENSOR_PACKAGE = "sensor_msgs/"
+EAGER_PACKAGES = (SENSOR_PACKAGE, "std_msgs/")
 
 
 class Arrival(NamedTuple):
@@ -46,6 +50,11 @@ class _Terms(NamedTuple):
     reliable: bool
     latched: bool
 
+    @property
+    def loosest(self) -> "_Terms":
+        """These suit every publisher of the type."""
+        return _Terms(self.msgtype, False, False)
+
 
 @dataclass(eq=False)
 class _Input:
@@ -60,8 +69,22 @@ class _Input:
     subscription: Any = None
     sequence: int | None = None  # of the last message
     heard: bool = False  # since the last refresh
+    connected_at: float = 0.0  # on the steady clock: when `subscription` is known or taken to work
     empty_at: int = 0  # when its queue was last seen empty, ns
     clock_offset: int = 0  # our clock less the publisher's, ns
+    outgoing: Any = None  # the subscription before, which listens on while the new one connects
+    copies: Counter[tuple[_Terms, int]] | None = None  # meanwhile: messages, by subscription and by hash
+
+    def is_new(self, raw: bytes, terms: _Terms) -> bool:
+        """Whether the subscription with `terms` is the first of the two to bring this message."""
+        if terms == self.terms:
+            self.connected_at = 0.0
+        if self.copies is None:
+            return True
+        assert self.terms is not None
+        either = max(self.copies[self.terms, hash(raw)], self.copies[self.terms.loosest, hash(raw)])
+        self.copies[terms, hash(raw)] += 1  # counted, since a driver may send a message twice
+        return self.copies[terms, hash(raw)] > either
 
 
 class Subscriptions:
@@ -73,6 +96,7 @@ class Subscriptions:
     def __init__(self, node: BaseNode, callback: Callable[[list[Arrival]], None]) -> None:
         self._node, self._callback = node, callback
         self._inputs: dict[tuple[str, str], _Input] = {}
+        self._turn = 0  # the first of the links that the last refresh looked up
         self.lost: Counter[str] = Counter()  # by input: gaps in the publisher's numbering
 
     def add(
@@ -109,15 +133,24 @@ class Subscriptions:
 
     def refresh(self) -> None:
         """Look at the graph. Only a change in the number of publishers, or their silence, costs more."""
+        links = list(dict.fromkeys(link for link, _ in self._inputs))
+        self._turn = self._turn + LINKS_A_REFRESH if self._turn + LINKS_A_REFRESH < len(links) else 0
+        due = {"", *links[self._turn : self._turn + LINKS_A_REFRESH]}
         for each in list(self._inputs.values()):
+            if each.outgoing is None:
+                each.copies = None
+            elif time.monotonic() >= each.connected_at:
+                self._drop_outgoing(each)
+            heard, each.heard = each.heard, False
+            if heard and each.publishers and each.link not in due:
+                continue
             count = max(self._node.count_publishers(each.full_name) - each.own_publishers, 0)
             # A publisher that restarts between two looks, with another QoS, leaves the count as it was.
-            if count != each.publishers or (count and not each.heard):
+            if count != each.publishers or (count and not heard):
                 self._follow(each)
-            each.heard = False
 
-    def drain(self, woken: _Input | None = None, first: _Taken | None = None) -> None:
-        """`first` is the message that the executor has already taken from `woken`."""
+    def drain(self, woken: _Input | None = None, first: _Taken | None = None) -> bool:
+        """Whether anything had come. `first` is the message that the executor has taken from `woken`."""
         queues: dict[_Input, list[_Taken]] = {woken: [first]} if woken and first else {}
         emptied = {each: each.empty_at for each in self._inputs.values()}
         # Topics without a publisher are passed over, unless the last look at the graph is out of date.
@@ -135,6 +168,7 @@ class Subscriptions:
                 break
         if arrivals:
             self._callback(arrivals)
+        return bool(arrivals)
 
     def _follow(self, each: _Input) -> None:
         offers = self._node.get_publishers_info_by_topic(each.name)
@@ -143,7 +177,10 @@ class Subscriptions:
             if each.own_publishers:
                 self._subscribe(each, None)
             elif each.terms is None and each.msgtypes[0].startswith(EAGER_PACKAGES):
-                self._subscribe(each, _Terms(each.msgtypes[0], True, each.topic in LATCHED_TOPICS))
+                # A best-effort driver would be told "incompatible QoS" by a reliable subscription.
+                latched = each.topic in LATCHED_TOPICS
+                reliable = latched or not each.msgtypes[0].startswith(SENSOR_PACKAGE)
+                self._subscribe(each, _Terms(each.msgtypes[0], reliable, latched))
             return
         msgtype = next((kind for kind in each.msgtypes if any(o.topic_type == kind for o in offers)), None)
         if msgtype is None:
@@ -161,13 +198,22 @@ class Subscriptions:
     def _subscribe(self, each: _Input, terms: _Terms | None) -> None:
         if terms == each.terms:
             return
-        if each.subscription is not None:
-            self._node.destroy_subscription(each.subscription)
+        self._drop_outgoing(each)
+        each.outgoing, each.copies, each.connected_at = each.subscription, None, time.monotonic() + CONNECTING
+        # A sensor's best-effort subscription hears a reliable publisher too, so it can cover the change.
+        if terms and terms.msgtype.startswith(SENSOR_PACKAGE) and each.terms == terms.loosest:
+            each.copies = Counter()
+        else:
+            self._drop_outgoing(each)
         each.subscription = each.terms = each.sequence = None
         if terms is not None:
 
             def woken(raw: bytes, info: dict[str, Any] | None) -> None:
-                self.drain(each, self._taken(each, raw, info))
+                end = time.monotonic() + LONGEST_STREAK
+                first = self._taken(each, raw, info) if each.is_new(raw, terms) else None
+                # What came meanwhile is served at once: the executor would first build its wait set twice.
+                while self.drain(each, first) and time.monotonic() < end:
+                    first = None
 
             # rclpy passes the info only to a callback that cannot do without, and on Humble to none.
             callback = woken if hasattr(Subscription, "CallbackType") else partial(woken, info=None)
@@ -176,14 +222,22 @@ class Subscriptions:
             each.subscription = self._node.subscribe(terms.msgtype, each.name, callback, profile)
             each.terms = terms
 
+    def _drop_outgoing(self, each: _Input) -> None:
+        if each.outgoing is not None:
+            self._node.destroy_subscription(each.outgoing)
+        each.outgoing = None
+
     def _take(self, each: _Input) -> Iterator[_Taken]:
-        handle, kind = each.subscription.handle, each.subscription.msg_type
-        for _ in range(queue_depth(each.topic)):  # the bound keeps a flood from holding up the others
-            asked = time.time_ns()
-            if (taken := handle.take_message(kind, True)) is None:
-                each.empty_at = asked
-                return
-            yield self._taken(each, taken[0], taken[1], asked)
+        assert each.terms is not None
+        outgoing = [] if each.outgoing is None else [(each.outgoing, each.terms.loosest)]
+        for subscription, terms in (*outgoing, (each.subscription, each.terms)):
+            for _ in range(queue_depth(each.topic)):  # the bound keeps a flood from holding up the others
+                asked = time.time_ns()
+                if (taken := subscription.handle.take_message(subscription.msg_type, True)) is None:
+                    each.empty_at = asked
+                    break
+                if each.is_new(taken[0], terms):
+                    yield self._taken(each, taken[0], taken[1], asked)
 
     def _taken(self, each: _Input, raw: bytes, info: dict[str, Any] | None, asked: int = 0) -> _Taken:
         info = info or {}
