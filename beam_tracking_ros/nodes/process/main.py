@@ -4,7 +4,7 @@ import gc
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,7 +31,16 @@ EXECUTABLES = {
 STOP_CHECK = 0.25  # s; Python handles a signal only once the executor's wait returns
 
 
-def create_nodes(executable: str) -> "Sequence[BaseNode]":
+def load_filter_meanwhile() -> Callable[[], None]:
+    """onnxruntime prepares `general` on another core while Python imports. Call the result to wait for it."""
+    from beam_tracking_ros.tracking.model.model import general_graphs
+
+    loading = threading.Thread(target=general_graphs, args=("cpu",))
+    loading.start()
+    return loading.join
+
+
+def create_nodes(executable: str, wait_for_filter: Callable[[], None]) -> "Sequence[BaseNode]":
     if executable == "marker_node":
         from beam_tracking_ros.nodes.markers.node import MarkerNode
 
@@ -46,6 +55,7 @@ def create_nodes(executable: str) -> "Sequence[BaseNode]":
         from beam_tracking_ros.nodes.tracker.node import TrackerNode
 
         compile_codecs()
+        wait_for_filter()
         if executable == "pipeline":
             tracker = TrackerNode(listen=False)
             return [FusionNode(tracker), tracker]
@@ -63,6 +73,7 @@ def spin(executable: str, arguments: list[str]) -> None:
             signal.signal(number, lambda *_: stopping.set())
     tune_process()
     gc.disable()  # start-up makes little garbage, and many objects to search
+    wait_for_filter = load_filter_meanwhile() if executable in ("pipeline", "tracker_node") else lambda: None
     rclpy = require("rclpy", "ros")
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
@@ -73,7 +84,7 @@ def spin(executable: str, arguments: list[str]) -> None:
         except RuntimeError as error:
             raise InputError(f"ROS refuses its arguments: {str(error).partition(', at ')[0]}") from None
         executor = SingleThreadedExecutor()
-        nodes = create_nodes(executable)
+        nodes = create_nodes(executable, wait_for_filter)
         cleanup.callback(rclpy.shutdown)  # only now: Kilted's would also destroy a node that is half made
         for node in nodes:
             cleanup.callback(node.destroy_node)

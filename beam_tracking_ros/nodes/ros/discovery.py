@@ -25,15 +25,16 @@ class LinkFinder:
     def refresh(self) -> None:
         settings = self._node.settings
         offered: dict[str, list[str]] = {}
+        endings = tuple(f"/{topic}" for topic in self._wanted)
         for full_name, _ in self._node.get_topic_names_and_types():
-            topic = next((topic for topic in self._wanted if full_name.endswith(f"/{topic}")), None)
-            if topic is None or not full_name.startswith(self._prefix):
+            if not (full_name.endswith(endings) and full_name.startswith(self._prefix)):
                 continue
+            topic = next(filter(full_name.endswith, endings))[1:]
             link = full_name[len(self._prefix) : -len(topic)].rstrip("/")
             if (
                 link
                 and fnmatchcase(link, settings.links.strip("/"))
-                and self._node.count_publishers(full_name)
+                and (self._inputs.published(topic, link) or self._node.count_publishers(full_name))
             ):
                 offered.setdefault(link, []).append(topic)
         present = {link for link, names in offered.items() if not set(names).isdisjoint(SIGNS_OF_A_LINK)}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_tracking_ros.common.errors import InputError
+from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import decode, encode, point_cloud_bytes
 from beam_tracking_ros.recordings.codecs.cdr import build, deserialize, serialize, stamp_of
@@ -73,23 +74,32 @@ def forecast_bytes(forecast: Forecast, frame_id: str, stamp: int) -> bytes:
     `stamp` is that of the frame or report that began the slot.
     """
     top, probabilities, codebook = forecast.beams, forecast.probabilities, forecast.codebook
-    beams, horizons = top.ravel(), np.arange(top.size) // top.shape[1]
-    others = forecast.probes.copy()
-    others[top[0]] = False
-    if len(extra := np.flatnonzero(others)):
-        extra = extra[np.argsort(-probabilities[0, extra], kind="stable")]
-        beams = np.concatenate([top[0], extra, beams[top.shape[1] :]])
-        horizons = np.concatenate([np.zeros_like(extra), horizons])
-    points = np.empty(len(beams), FORECAST_POINT if len(codebook.parts) == 1 else ARRAYS_POINT)
-    if points.dtype == ARRAYS_POINT:
-        points["array"] = codebook.array_of[beams]
-    points["x"], points["y"], points["z"] = codebook.directions[beams].T
-    points["probability"] = probabilities[horizons, beams]
+    first, probes = top[0].tolist(), np.flatnonzero(forecast.probes).tolist()
+    extra = sorted((beam for beam in probes if beam not in first), key=lambda beam: -probabilities[0, beam])
+    beams = np.concatenate([first + extra, *top[1:]])
+    horizons = _horizons(*top.shape, len(extra))
+    points = _points_of(id(codebook), codebook).take(beams)
+    points["probability"], points["horizon"] = probabilities[horizons, beams], horizons
     points["ahead"] = (forecast.stamp - stamp) / SECOND + horizons * forecast.step
-    points["beam"], points["horizon"] = codebook.beam_ids[beams], horizons
-    points["probe"] = forecast.probes[beams] & (horizons == 0)
+    points["probe"][: len(first) + len(extra)] = forecast.probes[beams[: len(first) + len(extra)]]
     before, after = _cloud_around(frame_id, len(points), points.dtype)
     return b"".join([_LITTLE_ENDIAN, _stamp_bytes(stamp), before, points.tobytes(), after])
+
+
+@lru_cache(maxsize=64)
+def _horizons(count: int, beams: int, extra: int) -> np.ndarray:
+    return np.repeat(np.arange(count), [beams + extra] + [beams] * (count - 1))
+
+
+@lru_cache(maxsize=256)
+def _points_of(identity: int, codebook: Codebook) -> np.ndarray:
+    """A point for each beam, with the fields that never change. `identity` spares comparing two codebooks."""
+    points = np.zeros(codebook.size, FORECAST_POINT if len(codebook.parts) == 1 else ARRAYS_POINT)
+    if points.dtype == ARRAYS_POINT:
+        points["array"] = codebook.array_of
+    points["x"], points["y"], points["z"] = codebook.directions.T
+    points["beam"] = codebook.beam_ids
+    return points
 
 
 @lru_cache(maxsize=64)

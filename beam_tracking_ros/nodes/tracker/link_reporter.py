@@ -57,6 +57,10 @@ class LinkReporter:
         for publisher in (self._states, self._scenes):
             self._node.destroy_publisher(publisher)
 
+    @property
+    def has_listeners(self) -> bool:
+        return bool(self._states.get_subscription_count() or self._scenes.get_subscription_count())
+
     def note_forecast(self, latency: int) -> None:
         self._latencies.append(latency)
         self._forecasts, self._recent = self._forecasts + 1, self._recent + 1

@@ -172,7 +172,8 @@ class TrackerNode(BaseNode):
         """Also while nothing arrives: a frame may be waiting for a radio that has died."""
         run_together([self._advance(served, time.time_ns()) for served in self._links.values()])
         for served in self._links.values():
-            served.tell_state()
+            if served.reporter.has_listeners:
+                served.tell_state()
 
     def _move_beams_on(self) -> None:
         for served in self._links.values() if self._rate else ():

@@ -140,7 +140,8 @@ class ServedLink:
             if beam != self._beam:
                 self._beams.publish(beam_bytes(int(forecast.codebook.beam_ids[beam])))
                 self._beam = beam
-        self.tell_state(always=False)
+        if self.reporter.has_listeners:
+            self.tell_state(always=False)
 
     @property
     def moves_on_in(self) -> float | None:

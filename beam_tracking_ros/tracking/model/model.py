@@ -1,6 +1,7 @@
 """A model, ready to run."""
 
 import math
+import zipfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -43,11 +44,14 @@ GENERAL, UNTRAINED = "general", "none"
 class Model:
     """Shared by any number of links: it holds no state of a drive."""
 
-    def __init__(self, file: ModelFile, name: str, device: str = "cpu") -> None:
+    def __init__(
+        self, file: ModelFile, name: str, device: str = "cpu", graphs: dict[str, Graph] | None = None
+    ) -> None:
+        """`graphs` are the file's, if they are loaded already."""
         self.file, self.card, self.name, self.device = file, file.card, name, device
         if unknown := set(self.card.views) - set(VIEWS):
             raise InputError(f"{name} takes the unknown input '{unknown.pop()}': upgrade the package")
-        self.graphs = {part: Graph(graph, name, device) for part, graph in file.graphs.items()}
+        self.graphs = graphs or {part: Graph(graph, name, device) for part, graph in file.graphs.items()}
         self.site_maps: list[RadioMap] = []
         self._directions: dict[int | None, BeamDirections] = {}
         try:
@@ -268,9 +272,21 @@ def shipped_models() -> list[str]:
 
 
 @cache
+def general_graphs(device: str) -> dict[str, Graph]:
+    """Apart from its card, so that a thread can load them: pydantic must build its schemas in only one."""
+    with zipfile.ZipFile(SHIPPED / f"{GENERAL}.beam") as archive:
+        graphs = {
+            Path(name).stem: archive.read(name) for name in archive.namelist() if name.endswith(".onnx")
+        }
+    return {part: Graph(graph, GENERAL, device) for part, graph in graphs.items()}
+
+
+@cache
 def general_model(device: str) -> Model:
     """The shipped filter. It also serves `none`, and a site's model away from home."""
-    return Model(ModelFile.read(SHIPPED / f"{GENERAL}.beam", GENERAL), GENERAL, device)
+    return Model(
+        ModelFile.read(SHIPPED / f"{GENERAL}.beam", GENERAL), GENERAL, device, general_graphs(device)
+    )
 
 
 def load_model(source: str | Path = DEFAULT_MODEL, device: str = "cpu") -> Model:
