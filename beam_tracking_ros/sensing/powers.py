@@ -10,6 +10,7 @@ DECIBELS_A_DECADE = {"linear": 10, "amplitude": 20}
 MOST_DECIBELS = 300.0  # no reference level puts a received power above this
 FEWEST_BEAMS = 4  # fewer probes may lie within 1 dB of each other for a long time
 TINY = 1e-3  # no radio is so steady in dB, but watts often are
+MOST_CONTRAST = 50.0  # dB from the median beam to the best; 4,096 elements would give 36
 SWEEPS_TO_JUDGE = 10  # one flat sweep may be no more than a blocked link
 
 
@@ -18,6 +19,13 @@ def in_unit(report: Report, unit: PowerUnit | None) -> Report:
     if unit is None or unit == "dB":
         return report
     return Report(report.stamp, 10 ** (report.powers / DECIBELS_A_DECADE[unit]))
+
+
+def _is_plainly_linear(measured: np.ndarray) -> bool:
+    """A whole sweep that is peaked and yet all between 0 and 1, or more peaked than any array is in dB."""
+    peak, usual = measured.max(), np.median(measured)
+    is_sweep = len(measured) >= 4 * FEWEST_BEAMS and usual > 0
+    return bool(is_sweep and (1 >= peak > 3 * usual or peak - usual > MOST_CONTRAST))
 
 
 class PowerScale:
@@ -46,11 +54,9 @@ class PowerScale:
             len(measured) < FEWEST_BEAMS and measured.max() > TINY
         ):
             return  # labels, a chip's own steps and a few probes tell nothing
-        elif 1 < measured.max() <= MOST_DECIBELS:
+        elif not (is_plain := _is_plainly_linear(measured)) and 1 < measured.max() <= MOST_DECIBELS:
             self._plausible, self._implausible = self._plausible + 1, 0
         else:
-            # A whole sweep that is peaked, and yet all between 0 and 1, leaves no doubt.
-            is_plain = len(measured) >= 4 * FEWEST_BEAMS and 1 >= measured.max() > 3 * np.median(measured) > 0
             self._implausible += SWEEPS_TO_JUDGE if is_plain else 1
             if self._implausible >= SWEEPS_TO_JUDGE:
                 raise InputError(

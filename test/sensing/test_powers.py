@@ -35,7 +35,9 @@ def test_a_stated_unit_is_converted(unit, rows):
         through_fusion(SWEEPS, unit)
 
 
-@pytest.mark.parametrize("rows", [LINEAR, LINEAR / LINEAR.max(axis=1, keepdims=True), LINEAR * 1e8])
+@pytest.mark.parametrize(
+    "rows", [LINEAR, LINEAR / LINEAR.max(axis=1, keepdims=True), LINEAR * 1e8, LINEAR * 1e6]
+)
 def test_what_cannot_be_decibels_is_refused_unless_they_are_said_to_be(rows):
     with pytest.raises(api.InputError, match="power_unit"):
         through_fusion(rows)
@@ -48,10 +50,18 @@ def test_what_cannot_be_decibels_is_refused_unless_they_are_said_to_be(rows):
         (SWEEPS + 58.1) / 9,
         np.r_[SWEEPS + 58.1, LINEAR],
         np.rint(LINEAR * 1e7),
+        2 * SWEEPS + 190.1,
         only(np.zeros_like(SWEEPS), 1),
         only((SWEEPS + 58.1) / 19, 3),
     ],
-    ids=["small and positive", "then blocked", "whole numbers", "bare labels", "three probes"],
+    ids=[
+        "small and positive",
+        "then blocked",
+        "whole numbers",
+        "large and deep",
+        "bare labels",
+        "three probes",
+    ],
 )
 def test_what_may_be_decibels_is_never_refused(rows):
     np.testing.assert_array_equal(through_fusion(rows), np.float32(rows))
