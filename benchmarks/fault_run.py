@@ -1,6 +1,6 @@
 """Plays a drive to the live pipeline in closed loop, with seeded faults mixed in, and checks that it copes.
 
-    python benchmarks/fault_run.py [--bag B] [--model M] [--messages N] [--seed S] [--split]
+    python benchmarks/fault_run.py [--bag B] [--model M] [--messages N] [--seed S] [--split] [--bridge]
 
 It prints its findings as JSON, and exits with status 1 if the pipeline failed.
 """
@@ -21,6 +21,7 @@ import rclpy
 from rclpy.qos import ReliabilityPolicy
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Int32
+from support.radio_faults import RADIO_FAULTS, UdpRadio
 
 from beam_tracking_ros.nodes.process.graph import plan
 from beam_tracking_ros.nodes.ros.base import message_class, qos
@@ -36,6 +37,7 @@ from beam_tracking_ros.sensing.site import Site
 
 RECOVERY_FRAMES, CHECKED_FRAMES = 5, 5  # after a fault: allowed to be poor, then checked
 PATIENCE, PATIENCE_IN_FAULT = 10.0, 0.03  # s to wait for a forecast
+BRIDGE_TIME = 0.005  # s for a report to get through the bridge, before the next frame is sent
 MOST_GROWTH = 10.0  # MB over the second half
 MOST_WORSENING = 0.05  # of the share of checked frames within 1 dB, against the same frames without faults
 DAY = 86_400 * SECOND
@@ -105,14 +107,25 @@ FAULTS = {
     "zero fix": (Fix, lambda r, _: [replace(r, latitude=0.0, longitude=0.0)]),
     "NaN altitude": (Fix, lambda r, _: [replace(r, altitude=np.nan)]),
     "fix jumps": (Fix, lambda r, random: [replace(r, latitude=r.latitude + random.uniform(0.01, 1))]),
-    "NaN powers": (Report, lambda r, _: [replace(r, powers=r.powers * np.nan)]),
-    "infinite powers": (Report, lambda r, _: [replace(r, powers=r.powers * np.inf)]),
-    "huge powers": (Report, lambda r, _: [replace(r, powers=r.powers * np.float32(-1e35))]),
-    "wrong length": (Report, lambda r, random: [replace(r, powers=r.powers[: random.integers(1, 20)])]),
+    **{name: (Report, change) for name, change in RADIO_FAULTS.items()},
     "time jumps forward": (None, 3600 * SECOND),
     "time jumps back": (None, -1800 * SECOND),
     "time steps back": (None, -SECOND // 2),
     "driver restarts": (None, 0),
+}
+
+
+def spoilt_datagram(change):
+    return Report, lambda r, random: [(topics.POWERS, change(UdpRadio.datagram(r, 0.02), random))]
+
+
+DATAGRAM_FAULTS = {
+    "datagram cut off": spoilt_datagram(lambda raw, random: raw[: random.integers(len(raw))]),
+    "datagram of noise": spoilt_datagram(lambda raw, random: random.bytes(len(raw))),
+    "huge datagram": spoilt_datagram(lambda raw, _: raw.ljust(65_000)),
+    "misspelt key": spoilt_datagram(lambda raw, _: raw.replace(b"powers", b"power")),
+    "unknown beam": spoilt_datagram(lambda raw, _: raw.partition(b"[")[0] + b'[-50], "beams": [9999]}'),
+    "times in ms": (Report, lambda r, _: [replace(r, stamp=1000 * r.stamp)]),
 }
 
 
@@ -135,7 +148,9 @@ def first_drive(path):
 class Rig:
     """Drivers and a radio that play one drive to and fro, so that it never ends."""
 
-    def __init__(self, namespace, site, frames, processes):
+    def __init__(self, namespace, site, frames, processes, udp):
+        """With `udp`, the radio speaks to the bridge."""
+        self.udp, self.faults = udp, FAULTS | (DATAGRAM_FAULTS if udp else {})
         self.node, self.frames, self.processes = (
             rclpy.create_node("fault_rig", namespace=namespace),
             frames,
@@ -147,7 +162,8 @@ class Rig:
         self.node.create_subscription(PointCloud2, "beam_forecast", self.on_forecast, 100, raw=True)
         self.node.create_subscription(Int32, "beam", self.on_beam, 100)
         self.publishers = {}
-        for topic in {*(encode(reading)[0] for reading in frames[0]), *EXTRA_TOPICS}:
+        sent = frames[0][:-1] if udp else frames[0]
+        for topic in {*(encode(reading)[0] for reading in sent), *EXTRA_TOPICS}:
             self.advertise(topic, qos(100, latched=topic == topics.SITE))
         self.wait(lambda: all(each.get_subscription_count() for each in self.publishers.values()), 60)
         self.send([site])
@@ -193,9 +209,22 @@ class Rig:
 
     def send(self, messages):
         for message in messages:
-            topic, raw = message if isinstance(message, tuple) else encode(message)[::2]
-            self.publishers[topic].publish(raw)
             self.sent += 1
+            if self.udp and isinstance(message, Report):
+                self.udp.send(message, self.step / SECOND)
+                continue
+            topic, raw = message if isinstance(message, tuple) else encode(message)[::2]
+            if self.udp and topic == topics.POWERS:
+                self.udp.send(raw, 0)
+            else:
+                self.publishers[topic].publish(raw)
+
+    def decided(self):
+        """Whether a datagram has brought a decision since the last call."""
+        decisions = self.udp.receive()
+        for each in decisions:
+            self.invalid += not all(0 <= beam < self.size for beam in (each["beam"], *each["probes"]))
+        return bool(decisions)
 
     def play_frame(self, spoil, patience):
         """Whether the frame got its forecast, the frame's place in the drive, and the served beam's loss."""
@@ -204,16 +233,24 @@ class Rig:
         place = last - abs(self.index % (2 * last) - last)
         *sensors, sweep = (replace(reading, stamp=self.stamp) for reading in self.frames[place])
         spoil = spoil or (lambda reading: [reading])
+        if self.udp:
+            self.decided()  # those of earlier slots
         self.send([message for reading in sensors for message in spoil(reading)])
         answered = self.wait(lambda: self.forecast and self.forecast.stamp == self.stamp, patience)
+        if self.udp and answered:
+            deadline = time.monotonic() + patience
+            while not (answered := self.decided()) and time.monotonic() < deadline:
+                time.sleep(0.001)
         probes = self.forecast.probes if self.forecast else np.arange(self.size)
         measured = np.where(np.isin(np.arange(self.size), probes), sweep.powers, np.nan)
         self.send(spoil(replace(sweep, powers=measured)))
+        if self.udp:
+            time.sleep(BRIDGE_TIME)
         served = np.nanargmax(measured) if np.isfinite(measured).any() else self.forecast.beams()[0]
         return answered, place, float(np.nanmax(sweep.powers) - sweep.powers[served])
 
     def play_fault(self, name, random):
-        kind, change = FAULTS[name]
+        kind, change = self.faults[name]
         if name == "driver restarts":
             return self.restart_driver(topics.GNSS)
         if kind is None:
@@ -240,7 +277,7 @@ def fault_run(rig, messages, random):
     faults, failures, good, good_when_clean, sizes = Counter(), Counter(), [], [], []
     start = rig.sent
     while rig.sent - start < messages:
-        for name in random.permutation(list(FAULTS)).tolist():
+        for name in random.permutation(list(rig.faults)).tolist():
             faults[name] += 1
             recovered = rig.play_fault(name, random)
             for _ in range(RECOVERY_FRAMES - 1):
@@ -274,18 +311,22 @@ def main():
     parser.add_argument("--messages", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--split", action="store_true")
+    parser.add_argument("--bridge", action="store_true", help="the radio speaks UDP, through the bridge node")
     options = parser.parse_args()
     environment, namespace = local_environment(), f"faults_{os.getpid()}"
     os.environ.clear()
     os.environ.update(environment)
     tune_process()
     site, frames = first_drive(parameters_from({"bag": options.bag}).bag_path)
-    commands = plan({"model": options.model}, namespace, options.split)
+    udp = UdpRadio() if options.bridge else None
+    commands = plan({"model": options.model} | (udp.parameters if udp else {}), namespace, options.split)
     processes = [subprocess.Popen([*each.command, "--ros-args", *each.ros_arguments]) for each in commands]
     rclpy.init()
     try:
         result = fault_run(
-            Rig(namespace, site, frames, processes), options.messages, np.random.default_rng(options.seed)
+            Rig(namespace, site, frames, processes, udp),
+            options.messages,
+            np.random.default_rng(options.seed),
         )
     finally:
         for process in processes:

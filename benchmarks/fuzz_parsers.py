@@ -1,8 +1,10 @@
 """Feed mutated files and messages to the parsers written here. Anything but an InputError is a finding.
 
-python benchmarks/fuzz_parsers.py [SECONDS] [SEED]
+python benchmarks/fuzz_parsers.py [SECONDS] [SEED] [PATTERN of the parsers' names]
 """
 
+import io
+import itertools
 import logging
 import random
 import resource
@@ -11,8 +13,10 @@ import tempfile
 import time
 import traceback
 import warnings
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
@@ -28,12 +32,15 @@ from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.recordings.array_files import read_array
 from beam_tracking_ros.recordings.codebook_files import read_codebook
 from beam_tracking_ros.recordings.codecs import decode, encode
+from beam_tracking_ros.recordings.codecs.cdr import build, header, serialize
 from beam_tracking_ros.recordings.insite_paths import read_insite_paths
 from beam_tracking_ros.recordings.scans import checked_point_count
-from beam_tracking_ros.recordings.topics import LASER_SCAN_TYPE, LIDAR
+from beam_tracking_ros.recordings.topics import DETECTIONS, DETECTIONS_TYPE, LASER_SCAN_TYPE, LIDAR
 from beam_tracking_ros.recordings.writer import BagWriter
 from beam_tracking_ros.sensing import readings
+from beam_tracking_ros.sensing.fusion import Fusion
 from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.tracking.model.model import SHIPPED
 
 Target = tuple[str, bytes, Callable[[bytes], object]]  # name, a valid input, the parser
 MEMORY_CAP = 2 << 30  # bytes of address space, so that a runaway allocation shows as a finding
@@ -59,11 +66,43 @@ READINGS = [
     readings.Report(9, POINTS[0]),
     readings.VoxelMatrix(10, np.zeros((2, 2, 2), np.int8)),
 ]
+BOXES = np.array([[0.3, 0.5, 0.1, 0.1], [0.7, 0.4, 0.2, 0.1]])
+
+
+def tracked(**parameters: object) -> LiveLink:
+    """What a parser lets through must do the link no harm."""
+    link = LiveLink(**parameters)
+    for slot in range(1, 4):
+        link.fix(slot / 10, 48.0001, 11 + slot * 1e-5)
+        link.detections(slot / 10, BOXES)
+        decision = link.decide(slot / 10)
+        assert np.isfinite(decision.forecast.probabilities).all(), "the forecast is not finite"
+        link.report(slot / 10, {beam: -50.0 - abs(beam - 2) for beam in decision.probes})
+    return link
+
+
+def tracked_with_codebook(path: Path) -> LiveLink:
+    return tracked(codebook_file=path, site={"base_station": [48, 11]})
+
+
 INDEX = "".join(f"{n},p_{n}.txt,g_{n}.txt,g_1.txt,3,1,['16-45-0{n}-799']\n" for n in (1, 2))
 TEXTS: dict[str, tuple[str, Callable[[Path], object]]] = {
     "a.yaml": ("a: &a {b: [1, 2e3, 'x']}\nc:\n  <<: *a\n  d: |\n    text\n", read_yaml),
     "beams.yaml": ("beams:\n- {id: 1, angle_deg: -45}\n- {id: 0, angle_deg: 22.5}\n", read_codebook),
     "beams.csv": ("beam;angle (deg)\n1;0,5\n0;2\n", read_codebook),
+    "arrays.csv": (
+        "sector,az_deg,el_deg,panel\n7,-20,0,a\n3,20,0,a\n9,-20,15,a\n4,20,15,a\n20,-5,0,b\n21,5,0,b\n",
+        tracked_with_codebook,
+    ),
+    "arrays.yaml": (
+        "arrays:\n  0: {name: a, yaw: 1.5, codebook: {kind: dft, beams: 4}}\n"
+        "  1: {yaw: -1, position: [0, 20, 0], codebook: {kind: sector, beams: 3, span: 1.5, elements: 8}}\n",
+        tracked_with_codebook,
+    ),
+    "pairs.json": (
+        '{"angles": [-0.5, 0.1, 0.6], "ids": [5, 2, 9], "receive_beams": 2}',
+        tracked_with_codebook,
+    ),
     "a.p2m": ("1\n1 1\n-90 1e-7 0\n1 0 -90 1e-7 90 180 90 0\nTx-Rx\n0 0 0\n30 0 0\n", read_insite_paths),
     "a.pcd": (
         "FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH 1\nHEIGHT 1\nPOINTS 1\nDATA ascii\n1 2 3\n",
@@ -117,21 +156,80 @@ def file_target(path: Path, parse: Callable[[Path], object]) -> Target:
     return path.name, path.read_bytes(), run
 
 
+def member_targets(path: Path, parse: Callable[[Path], object], *patterns: str) -> Iterator[Target]:
+    """Of a zip archive, whose checksums would turn away nearly every mutant of the whole."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+
+    def run(changed: str, data: bytes) -> object:
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+            for name, content in (members | {changed: data}).items():
+                archive.writestr(name, content)
+        path.write_bytes(packed.getvalue())
+        return parse(path)
+
+    yield file_target(path, parse)
+    for name, content in members.items():
+        if any(fnmatch(name, pattern) for pattern in patterns):
+            yield f"{path.name}/{name}", content, partial(run, name)
+
+
+def stored_targets(folder: Path) -> Iterator[Target]:
+    """Measured patterns, a site memory and a model."""
+    angles, gains = np.linspace(-60, 60, 7), -np.square(np.arange(7.0)[:, None] - [1, 3, 5])
+    axes = {"angle_deg": angles, "elevation_deg": [0, 10.0], "beam": [4, 9, 2]}
+    np.savez(folder / "patterns.npz", gain_db=[gains, gains - 1], **axes)
+    yield from member_targets(folder / "patterns.npz", tracked_with_codebook, "*")
+    (patterns := folder / "patterns").mkdir()
+    for beam, pattern in enumerate(10 ** (gains.T / 10)):
+        np.save(patterns / f"pattern_{beam}.npy", pattern)
+    yield file_target(patterns / "pattern_0.npy", lambda _: tracked_with_codebook(patterns))
+    site = {"base_station": [48, 11], "array_yaw": 1.5, "codebook": {"kind": "dft", "beams": 4}}
+    tracked(site=site, memory_file=folder / "memory").save()
+    yield from member_targets(folder / "memory", lambda path: tracked(site=site, memory_file=path), "*")
+    (model := folder / "model.beam").write_bytes((SHIPPED / "canyon.beam").read_bytes())
+    home = {"name": "canyon", "simulated": True, "base_station": [48, 11], "array_yaw": 1.5}
+    yield from member_targets(model, lambda path: tracked(model=path, site=home), "card.json", "sites/0/*")
+
+
+def boxes_target() -> Target:
+    def new(name: str, *values: object) -> object:
+        return build(f"vision_msgs/msg/{name}", *values)
+
+    def parse(raw: bytes) -> object:
+        return Fusion(Site(picture_size=(640, 480))).push(decode(DETECTIONS, DETECTIONS_TYPE, raw), 1)
+
+    shapes = [
+        new("BoundingBox2D", new("Pose2D", new("Point2D", x, y), 0), w, h) for x, y, w, h in 480 * BOXES
+    ]
+    boxes = [new("Detection2D", header(1, "camera"), [], shape, "7") for shape in shapes]
+    return DETECTIONS, serialize(new("Detection2DArray", header(1, "camera"), boxes)), parse
+
+
 def bridged(link: LiveLink, datagram: bytes) -> object:
-    """What the parser lets through must do the link no harm."""
     turn = TurnDatagram.parse(datagram)
     link.report(turn.time, turn.report)
     return link.decide(turn.slot)
 
 
+def seen(link: LiveLink, clock: Iterator[float], numbers: bytes) -> object:
+    link.detections(now := next(clock), np.frombuffer(numbers, float, len(numbers) // 32 * 4).reshape(-1, 4))
+    link.report(now, [-60, -50, -55, -70])
+    return link.decide(now)
+
+
 def targets(folder: Path) -> Iterator[Target]:
     for name, datagram in DATAGRAMS.items():
         yield name, datagram, partial(bridged, LiveLink(site={"codebook": {"beams": 4}}))
+    yield from stored_targets(folder)
+    yield boxes_target()
+    link = tracked(site={"codebook": {"beams": 4}})
+    yield "boxes", BOXES.tobytes(), partial(seen, link, itertools.count(0.4, 0.1))
     for reading in READINGS:
         topic, msgtype, raw = encode(reading)
         yield topic, raw, partial(decode, topic, msgtype)
-    header, ranges = b"\0\1\0\0" + bytes(8) + b"\1\0\0\0" + bytes(4), b"\3\0\0\0" + POINTS[0].tobytes()
-    yield "scan", header + np.ones(7, "<f4").tobytes() + ranges * 2, partial(decode, LIDAR, LASER_SCAN_TYPE)
+    head, ranges = b"\0\1\0\0" + bytes(8) + b"\1\0\0\0" + bytes(4), b"\3\0\0\0" + POINTS[0].tobytes()
+    yield "scan", head + np.ones(7, "<f4").tobytes() + ranges * 2, partial(decode, LIDAR, LASER_SCAN_TYPE)
     for name, storage, compress in (
         ("plain", "mcap", False),
         ("zstd", "mcap", True),
@@ -156,13 +254,13 @@ def targets(folder: Path) -> Iterator[Target]:
         yield file_target(folder / name, partial(convert, dataset, bag=folder / "out", overwrite=True))
 
 
-def main(seconds: float, seed: int) -> int:
+def main(seconds: float, seed: int, pattern: str) -> int:
     logging.disable(logging.WARNING)
     warnings.simplefilter("error", RuntimeWarning)
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
     chance, runs, findings = random.Random(seed), Counter[str](), set()
     with tempfile.TemporaryDirectory() as folder:
-        all_targets = list(targets(Path(folder)))
+        all_targets = [each for each in targets(Path(folder)) if fnmatch(each[0], pattern)]
         for name, valid, parse in all_targets:
             parse(valid)
             deadline = time.process_time() + seconds / len(all_targets)
@@ -183,4 +281,5 @@ def main(seconds: float, seed: int) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(float(sys.argv[1]) if sys.argv[1:] else 60, int(sys.argv[2]) if sys.argv[2:] else 0))
+    seconds, seed, pattern = [*sys.argv[1:], *["60", "0", "*"][len(sys.argv) - 1 :]]
+    sys.exit(main(float(seconds), int(seed), pattern))
