@@ -200,6 +200,10 @@ def test_a_packed_picture_is_refused_by_its_declared_size():
     struct.pack_into(">I", png, 29, zlib.crc32(png[12:29]))
     with pytest.raises(InputError, match="900,000,000 is over the limit"):
         decode(*encode(readings.Picture(STAMP, "camera", bytes(png))))
+    jpeg = bytearray(cv2.imencode(".jpg", np.zeros((1, 1), np.uint8))[1])
+    struct.pack_into(">HH", jpeg, jpeg.index(b"\xff\xc0") + 5, 30_000, 30_000)
+    with pytest.raises(InputError, match="over the limit"):
+        decode(*encode(readings.Picture(STAMP, "camera", bytes(jpeg))))
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,12 @@ def with_outside_weights(graph):
         ("update.onnx", with_outside_weights, "refers to other files"),
         ("loss_table.npy", pickled, "damaged"),
         ("sites/0/losses.npy", lambda content: content[:-10], "damaged"),
+        ("sites/0/losses.npy", lambda content: content.replace(b"), }", b",   ", 1), "damaged"),
+        (
+            "sites/0/losses.npy",
+            lambda content: content.replace(b"), }" + b" " * 22, b"9" * 22 + b"), }"),
+            "damaged",
+        ),
         ("loss_table.npy", lambda _: bytes(410_000_000), "over the limit"),
     ],
 )

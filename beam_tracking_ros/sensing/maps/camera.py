@@ -31,11 +31,13 @@ def eight_bits(image: np.ndarray) -> np.ndarray:
 
 def packed_size(data: bytes) -> tuple[int, int]:
     """The width and height that a JPEG or PNG declares, checked against the limit without unpacking it."""
-    from PIL import JpegImagePlugin, PngImagePlugin
+    from PIL import Image, JpegImagePlugin, PngImagePlugin
 
     opener = PngImagePlugin.PngImageFile if data.startswith(PNG_MAGIC) else JpegImagePlugin.JpegImageFile
     try:
         width, height = opener(io.BytesIO(data)).size
+    except Image.DecompressionBombError:
+        raise InputError(f"the picture is over the limit of {MAX_IMAGE_PIXELS:,} pixels") from None
     except (SyntaxError, OSError, ValueError, struct.error):
         raise InputError("the picture is damaged, or is neither JPEG nor PNG") from None
     check_limit("image pixels", width * height, MAX_IMAGE_PIXELS)

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import tokenize
 import zipfile
 import zlib
 from dataclasses import dataclass, field
@@ -18,6 +19,11 @@ from beam_tracking_ros.tracking.model.card import FORMAT_VERSION, ModelCard
 from beam_tracking_ros.tracking.model.format_1 import as_meant
 
 CARD = "card.json"
+# What zipfile, and NumPy's reading of an array's header, raise on damaged bytes.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+    *(KeyError, ValueError, TypeError, OverflowError, SyntaxError, tokenize.TokenError),
+)
 
 
 @dataclass(frozen=True)
@@ -62,9 +68,9 @@ class ModelFile:
                     elif suffix == "npy":
                         model.arrays[stem] = _array(_unpack(archive, member))
                 return model
-        except InputError:
+        except (InputError, FileNotFoundError, PermissionError, IsADirectoryError):
             raise
-        except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, RuntimeError) as error:
+        except _DAMAGE as error:
             raise InputError(f"{name} is damaged or not a model ({error}): copy or train it again") from None
 
 
