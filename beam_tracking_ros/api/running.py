@@ -24,7 +24,7 @@ from beam_tracking_ros.nodes.replay.recorded_results import read_results
 from beam_tracking_ros.nodes.ros.parameters import parameters_from
 from beam_tracking_ros.nodes.ros.transport import local_environment
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.radio.measuring import RADIOS
+from beam_tracking_ros.radio.measuring import RADIOS, Radio, radio_named
 from beam_tracking_ros.radio.numbering import places_of
 from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.frame import Frame
@@ -154,10 +154,20 @@ def _draw(
     codebook = codebook_of(drive, model)
     kind = "simulated" if drive.site.simulated else "recorded"
     title = f"A {kind} drive: model {Path(model.name).name}, feedback {feedback}, {radio} radio"
-    animation = Animation(drive, choices, codebook, model.extractor(drive.site, codebook).array_yaw, title)
+    is_new = model.site_index(drive.site, codebook) is None
+    subtitle = "The model was not trained at this site. " * is_new + _described(radio_named(radio))
+    yaw = model.extractor(drive.site, codebook).array_yaw
+    animation = Animation(drive, choices, codebook, yaw, title, subtitle)
     with Bag(drive.bag, topics) as bag:
         events = fused(bag, Fusion(site, model.card.site))
         animation.write(out, (each for each in events if isinstance(each, Frame)))
+
+
+def _described(radio: Radio) -> str:
+    if not radio.delay:
+        return "The radio is exact and instant."
+    late = f"{radio.delay} slot{'s' * (radio.delay > 1)} late"
+    return f"The radio adds {radio.noise:g} dB of noise, rounds to whole dB and reports {late}."
 
 
 def _as_run(drive: Drive, choices: Sequence[Shown], conditions: Conditions) -> Run:

@@ -1,4 +1,4 @@
-"""A GIF of one drive: cloud, vehicle and beams from above, beside the beams over time."""
+"""A GIF of one drive: cloud, vehicle and beams from above, beside the beams and probes over time."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -32,6 +32,8 @@ MOST_PICTURES, MOST_POINTS = 150, 12_000
 SHORTEST_PICTURE, LONGEST_PICTURE = 60, 200  # ms
 SHOWN_LOSS = 20.0  # dB under the best beam at which the power map turns black
 BACKGROUND, INK, CLOUD = "#14161c", "#e8e8e8", "#7c8596"
+TALL, CAR_HEIGHT = "#ff8a5c", 2.0  # m above the road; what is taller can block the link
+MEAN_SECONDS = 0.5  # over which the line of the probes is averaged
 MIRROR_REACH, MIRROR_DEPTH = 2.0, 0.4  # m along and across a flat surface, within which its returns lie
 MIRROR_SHARE, MIRROR_RETURNS = 0.8, 3  # of the returns within that reach, on the surface; and the fewest
 VEHICLE, PROBED, SERVED, BEST = "#3d9bff", "#ffc233", "#35e06a", "#ff5ad9"
@@ -71,6 +73,7 @@ class Animation:
     codebook: Codebook
     array_yaw: float | None  # None: beams are not drawn in the scene
     title: str
+    subtitle: str = ""
 
     def write(self, out: Path, frames: Iterable[Frame]) -> None:
         """`frames` are the bag's, of all its drives."""
@@ -83,7 +86,7 @@ class Animation:
         pictures = []
         for index in range(0, len(self.drive), every):
             canvas.restore_region(still)
-            self._show(index, clouds.get(self.drive.frame_of[index], np.zeros((0, 2))))
+            self._show(index, clouds.get(self.drive.frame_of[index], np.zeros((0, 3))))
             for artist in self._moving:
                 self._figure.draw_artist(artist)
             pictures.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
@@ -96,7 +99,7 @@ class Animation:
         )
 
     def _clouds(self, frames: Iterable[Frame], every: int) -> dict[int, np.ndarray]:
-        """(n, 2) east and north of the returns above the road, by frame."""
+        """(n, 3) east, north and height of the returns above the road, by frame. The height may be NaN."""
         clouds, shown = {}, set(self.drive.frame_of[::every].tolist())
         for frame in frames:
             if frame.drive != self.drive.number:
@@ -104,35 +107,49 @@ class Animation:
             cloud, pose = frame.reading(Cloud), frame.poses.get("lidar")
             if frame.index in shown and cloud is not None and pose is not None:
                 points = placed_points(cloud.points, pose, MOST_POINTS)
-                road = -math.inf if frame.site.ground_z is None else frame.site.ground_z + GROUND_CLEARANCE
-                clouds[frame.index] = points[points[:, 2] > road, :2]
+                points = points - (0, 0, math.nan if frame.site.ground_z is None else frame.site.ground_z)
+                clouds[frame.index] = points[~(points[:, 2] <= GROUND_CLEARANCE)]
             if frame.index == self.drive.frame_of[-1]:
                 break
         return clouds
 
     def _lay_out(self, clouds: list[np.ndarray]) -> None:
-        self._figure = figure = Figure((9.6, 4.8), dpi=100, facecolor=BACKGROUND)
-        scene, chart = figure.add_axes((0.06, 0.17, 0.44, 0.67)), figure.add_axes((0.57, 0.17, 0.41, 0.67))
+        self._figure = figure = Figure((9.6, 5.4), dpi=100, facecolor=BACKGROUND)
+        scene, chart = figure.add_axes((0.06, 0.18, 0.44, 0.64)), figure.add_axes((0.57, 0.37, 0.41, 0.45))
+        counts = figure.add_axes((0.57, 0.18, 0.41, 0.16), sharex=chart)
         by_angle = "beam, in order of angle" if self.codebook.beam_angles is not None else "beam"
         for axes, across, up in (
             (scene, "east (m)", "north (m)"),
-            (chart, "time (s); lighter is more power", by_angle),
+            (chart, "", by_angle),
+            (counts, "time (s)", "probes"),
         ):
             axes.set_facecolor(BACKGROUND)
             axes.set_xlabel(across, color=INK)
             axes.set_ylabel(up, color=INK)
             axes.tick_params(colors=INK, labelsize=8)
             axes.spines[:].set_color(CLOUD)
-        figure.text(0.06, 0.94, self.title, color=INK, size=12, weight="bold")
-        self._caption = figure.text(0.06, 0.86, "", color=INK, size=10, family="monospace")
+        figure.text(0.06, 0.95, self.title, color=INK, size=12, weight="bold")
+        figure.text(0.06, 0.905, self.subtitle, color=INK, size=9.5)
+        figure.text(0.98, 0.835, "lighter is more power", color=INK, size=9, ha="right")
+        self._caption = figure.text(0.06, 0.835, "", color=INK, size=10, family="monospace")
         self._lay_out_scene(scene, clouds)
         self._lay_out_chart(chart)
-        returns = Line2D([], [], linestyle=":", color=CLOUD, label="LIDAR")
-        keys = [self._mast, self._car, returns, *self._rays.values(), self._reflection]
-        figure.legend(
-            handles=keys, loc="lower center", ncol=len(keys), frameon=False, labelcolor=INK, fontsize=9
-        )
-        self._moving = [self._cloud, self._trail, *self._rays.values(), self._reflection, self._car]
+        self._lay_out_counts(counts)
+        names = {CLOUD: "LIDAR", TALL: f"over {CAR_HEIGHT:g} m: truck, wall"}
+        returns = [Line2D([], [], linestyle=":", color=colour, label=name) for colour, name in names.items()]
+        keys = [self._mast, self._car, *returns * bool(clouds), *self._rays.values(), self._reflection]
+        style = {"frameon": False, "labelcolor": INK, "fontsize": 9, "columnspacing": 1.2}
+        figure.legend(handles=keys, loc="lower center", ncol=len(keys), **style)
+        self._moving = [
+            self._cloud,
+            self._tall,
+            self._count_dots,
+            self._count_line,
+            self._trail,
+            *self._rays.values(),
+            self._reflection,
+            self._car,
+        ]
         self._moving += [self._probe_dots, self._served_line, self._cursor, self._caption]
         for artist in self._moving:
             artist.set_animated(True)
@@ -140,7 +157,7 @@ class Animation:
     def _lay_out_scene(self, scene: Axes, clouds: list[np.ndarray]) -> None:
         track = self.drive.motion[:, :2]
         shown = [np.zeros((1, 2)), track[np.isfinite(track[:, 0])]]
-        shown += [np.percentile(cloud, [15, 85], axis=0) for cloud in clouds[:1] if len(cloud)]
+        shown += [np.percentile(cloud[:, :2], [15, 85], axis=0) for cloud in clouds[:1] if len(cloud)]
         low, high = np.concatenate(shown).min(axis=0), np.concatenate(shown).max(axis=0)
         box = scene.get_window_extent().size
         half = 0.55 * np.max((high - low + 6) / box) * box  # metres are as long across as up
@@ -148,6 +165,7 @@ class Animation:
         scene.set_ylim((low[1] + high[1]) / 2 + np.array([-half[1], half[1]]))
         (self._mast,) = scene.plot(0, 0, "^", color=INK, markersize=9, label="base station")
         (self._cloud,) = scene.plot([], [], ".", color=CLOUD, markersize=2, markeredgewidth=0)
+        (self._tall,) = scene.plot([], [], ".", color=TALL, markersize=2.5, markeredgewidth=0)
         (self._trail,) = scene.plot([], [], color=VEHICLE, linewidth=1)
         self._car = Polygon(np.zeros((4, 2)), color=VEHICLE, label="vehicle")
         scene.add_patch(self._car)
@@ -175,14 +193,34 @@ class Animation:
         (self._probe_dots,) = chart.plot([], [], ".", color=PROBED, markersize=3)
         (self._served_line,) = chart.plot([], [], "_", color=SERVED, markersize=3, markeredgewidth=1.5)
         self._cursor = chart.axvline(0, color=INK, linewidth=0.6)
-        counts = [len(choice.probes) for choice in self.choices]
+        chart.tick_params(labelbottom=False)
+        self._counts = counts = np.array([len(choice.probes) for choice in self.choices])
         self._probes_until = np.cumsum(counts)
         self._probed = np.repeat(self._times, counts), ranks[np.concatenate([c.probes for c in self.choices])]
         self._served = ranks[[choice.served for choice in self.choices]]
 
-    def _show(self, index: int, cloud: np.ndarray) -> None:
+    def _lay_out_counts(self, counts: Axes) -> None:
+        """Each slot's probes, and their recent mean. That leaves out the sweep that opens the drive."""
+        slots = np.arange(len(self._times))
+        before = np.searchsorted(self._times, self._times - MEAN_SECONDS)
+        recent = (self._probes_until - self._probes_until[before]) / np.maximum(slots - before, 1)
+        self._mean_counts = np.where(slots > before, recent, self._counts)
+        counts.set_yscale("symlog", linthresh=1, linscale=0.2)
+        counts.set_ylim(0, 1.5 * self.codebook.size)
+        ticks = 4 ** np.arange(int(math.log(self.codebook.size, 4) + 1e-9) + 1)
+        counts.set_yticks(ticks, map(str, ticks))
+        counts.minorticks_off()
+        counts.grid(axis="y", color=CLOUD, linewidth=0.3)
+        (self._count_dots,) = counts.plot([], [], ".", color=PROBED, markersize=2)
+        (self._count_line,) = counts.plot([], [], color=INK, linewidth=1)
+
+    def _show(self, index: int, returns: np.ndarray) -> None:
+        cloud, is_tall, shown = returns[:, :2], returns[:, 2] > CAR_HEIGHT, slice(index + 1)
         motion, (served, probes) = self.drive.motion[index], self.choices[index]
-        self._cloud.set_data(*cloud.T)
+        self._cloud.set_data(*cloud[~is_tall].T)
+        self._tall.set_data(*cloud[is_tall].T)
+        self._count_dots.set_data(self._times[shown], self._counts[shown])
+        self._count_line.set_data(self._times[shown], self._mean_counts[shown])
         self._trail.set_data(*self.drive.motion[: index + 1, :2].T)
         corners = np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j]) / 2
         outline = corners.real * RECEIVER_SIZE[0] + 1j * corners.imag * RECEIVER_SIZE[1]
@@ -210,6 +248,7 @@ class Animation:
         self._caption.set_text(
             f"beam {self.codebook.beam_ids[served]:3d}  probes {len(probes):2d}/{self.codebook.size}"
             + (f"  loss {loss:4.1f} dB" if self.drive.swept[index] and np.isfinite(loss) else "")
+            + "  reflected" * bool(np.size(self._reflection.get_xdata()))
         )
 
     def _reflected(self, ray: np.ndarray, motion: np.ndarray, cloud: np.ndarray) -> np.ndarray | None:
