@@ -4,6 +4,7 @@ It is a set of running means of fixed size, so it is bounded, and old experience
 It serves n links at once: in training each has a site of its own, and live they all share one.
 """
 
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -70,6 +71,7 @@ class SiteMemory:
         self._batch, self._learnt = batch, 0
         self._lessons: list[Lesson] = []
         self._read: _Tables | None = None
+        self._priors: deque[tuple[Course, np.ndarray]] = deque(maxlen=4)  # the last that were asked for
 
     def forget(self, rows: np.ndarray | slice = slice(None)) -> None:
         for array in self.arrays.values():
@@ -96,7 +98,7 @@ class SiteMemory:
         tables, features, known = self._tables(), _motion_features(course)[:, None], course.known[:, None]
         columns = features.swapaxes(1, 2)
         leverage = (columns * features).reshape(-1, 1, 16) @ tables.inverses / (features @ columns + 1e-6)
-        fields = tables.habits * np.where(_IS_RATE, period[:, None], 1).astype(np.float32)
+        fields = tables.habits * np.where(_IS_RATE, period[:, None], np.float32(1))
         fields[..., _FIELD.geometric_rate] = course.turn[:, None] * period * beams_a_radian
         fields[..., _FIELD.has_geometry] = known & (beams_a_radian > 0)
         fields[..., _FIELD.learnt_rate] = (features @ tables.slopes)[:, 0] * (10 * period)
@@ -105,10 +107,15 @@ class SiteMemory:
 
     def prior(self, course: Course) -> np.ndarray:
         """(n, beams) where the link was at this bearing before. With little to go by, it is faint."""
-        cells, apart = _bearing_cells(course, _NEARBY)
-        weights = np.exp(-1.2 * apart) * course.known[:, None]
+        # A slot's course comes twice: for its forecast, and later with its report.
+        for earlier, prior in self._priors:
+            if earlier is course:
+                return prior
+        apart, cells = _bearing_cells(course, _NEARBY)
+        weights = np.exp(-1.2 * np.abs(_NEARBY + apart, dtype=np.float32)) * course.known[:, None]
         beliefs = (weights[:, None] @ self.arrays["places"][self._rows, cells])[:, 0]
-        return (beliefs / (beliefs.sum(axis=1, keepdims=True) + 0.05)).astype(np.float32)
+        self._priors.appendleft((course, beliefs / (beliefs.sum(axis=1, keepdims=True) + 0.05)))
+        return self._priors[0][1]
 
     def learn(self, lesson: Lesson) -> None:
         self._lessons.append(lesson)
@@ -124,6 +131,7 @@ class SiteMemory:
     def _begin_batch(self) -> None:
         self._lessons = []
         self._read = None
+        self._priors.clear()
 
     def _tables(self) -> _Tables:
         self._read = self._read or self._tabulated()
@@ -181,7 +189,7 @@ class SiteMemory:
             np.add.at(means, cell, weight * left / (np.minimum(counts[cell], window) + doubt))
 
     def _learn_places(self, belief: np.ndarray, course: Course) -> None:
-        places, at = self.arrays["places"], (self._rows, _bearing_cells(course, _HERE)[0])
+        places, at = self.arrays["places"], (self._rows, _bearing_cells(course, _HERE)[1])
         added = belief * course.known[:, None]
         if len(added) > len(places):  # reports of one site, which may be at the same bearing
             added = (at[1] == at[1].T).astype(np.float32) @ added
@@ -214,7 +222,10 @@ def _motion_features(course: Course) -> np.ndarray:
 
 
 def _bearing_cells(course: Course, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(n, nearby) rows of "places", and their degrees from the bearing. GNSS lags, so direction counts."""
+    """(n, 1) degrees from the bearing to the nearest whole one, and (n, offsets) rows of "places" around it.
+
+    GNSS lags, so the direction of travel counts.
+    """
     degrees = np.degrees(course.bearing)[:, None]
-    nearby = np.rint(degrees).astype(int) + offsets
-    return nearby % BEARINGS + BEARINGS * (course.turn < 0)[:, None], np.abs(nearby - degrees)
+    nearest, first = np.rint(degrees), BEARINGS * (course.turn < 0)[:, None]
+    return nearest - degrees, (nearest.astype(int) + offsets) % BEARINGS + first

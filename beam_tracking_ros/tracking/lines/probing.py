@@ -76,11 +76,7 @@ def best_probes(worth: np.ndarray, allowance: Allowance) -> np.ndarray:
     """(n, beams) bool: those that are worth their price, within the allowance."""
     count = (worth > allowance.price).sum(axis=1, keepdims=True)
     count = np.minimum(np.maximum(count, allowance.fewest), allowance.most)
-    probes = np.zeros(worth.shape, bool)
-    probes[np.arange(len(worth))[:, None], np.argsort(-worth, axis=1, kind="stable")] = (
-        np.arange(worth.shape[1]) < count
-    )
-    return probes
+    return (-worth).argsort(axis=1, kind="stable").argsort(axis=1) < count
 
 
 def _worth_nearby(
@@ -187,7 +183,7 @@ def _worth_searching(
     """
     size = offsets.shape[1]
     totals = np.bincount(stretches.ravel(), regret.ravel())
-    found = np.flatnonzero(totals > 0)
+    (found,) = (totals > 0).nonzero()
     middles = np.bincount(stretches.ravel(), (regret * offsets).ravel())[found] / totals[found]
     rows, worth = found // (2 * size), np.zeros(offsets.shape, np.float32)
     worth[rows, (beam[rows, 0] + np.rint(middles).astype(int)) % size] = totals[found]
