@@ -9,7 +9,7 @@ from beam_tracking_ros.common.defaults import DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
 
 Bag = Annotated[Path, typer.Argument(help="A bag: a ROS 2 folder, an MCAP or db3 file, or a ROS 1 bag.")]
-Bags = Annotated[list[Path], typer.Argument(metavar="BAG...", help="One or more bags.")]
+Bags = Annotated[list[Path], typer.Argument(metavar="BAGS", help="One or more bags.")]
 MODEL_HELP = "A model file, a shipped model (general, canyon, roundabout, roadside), or none."
 Model = Annotated[str, typer.Option(help=MODEL_HELP)]
 Feedback = Annotated[

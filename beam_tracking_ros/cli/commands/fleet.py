@@ -29,7 +29,7 @@ def keygen(key: Annotated[Path, Argument(help="The private key to write.")]) -> 
 
 @fleet.command()
 def upload(
-    bags: Annotated[list[Path], Argument(metavar="BAG...", help="Bags, or folders of bags.")],
+    bags: Annotated[list[Path], Argument(metavar="BAGS", help="Bags, or folders of bags.")],
     store: Store,
     delete: Annotated[bool, Option("--delete", help="Delete each bag once its copy is verified.")] = False,
 ) -> None:

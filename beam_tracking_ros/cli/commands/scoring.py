@@ -62,14 +62,15 @@ def predict(
 def evaluate(
     bags: options.Bags,
     model: Annotated[
-        list[str] | None, typer.Option(help=f"{options.MODEL_HELP} Repeat it to compare.")
+        list[str] | None, typer.Option(metavar="MODEL", help=f"{options.MODEL_HELP} Repeat it to compare.")
     ] = None,
     feedback: options.Feedback = "best",
     radio: Annotated[
         list[str] | None,
         typer.Option(
+            metavar="RADIO",
             help=f"{options.RADIO_HELP} Repeat it to compare. "
-            "Default: ideal, beside the delay that the bag shows or else typical."
+            "Default: ideal, beside the delay that the bag shows or else typical.",
         ),
     ] = None,
     json_file: Annotated[Path | None, typer.Option("--json", help="Write all figures here.")] = None,

@@ -28,7 +28,9 @@ def simulate(
             "--set", metavar="KEY=VALUE", help="Set a scene value, such as traffic.receivers=4. Repeatable."
         ),
     ] = None,
-    layouts: Annotated[list[str] | None, Option("--layout", help="Use only this layout. Repeatable.")] = None,
+    layouts: Annotated[
+        list[str] | None, Option("--layout", metavar="NAME", help="Use only this layout. Repeatable.")
+    ] = None,
     no_noise: Annotated[bool, Option("--no-noise", help="Exact sensors and powers.")] = False,
     array_on_vehicle: Annotated[
         bool, Option("--array-on-vehicle", help="Track the vehicle's array, which turns with it.")
