@@ -41,7 +41,11 @@ class _Positional(nn.Module):
 
 
 def export_graph(
-    module: nn.Module, example: Arrays, traced_on: Arrays | None = None, free: dict[str, str] | None = None
+    module: nn.Module,
+    example: Arrays,
+    traced_on: Arrays | None = None,
+    free: dict[str, str] | None = None,
+    tolerance: float = TOLERANCE,
 ) -> bytes:
     """An ONNX graph with a free batch axis. It must agree with torch on all of `example`.
 
@@ -71,7 +75,7 @@ def export_graph(
         floor = NEGLIGIBLE if name == "evidence" else -np.inf
         pair = np.maximum(actual[name], floor), np.maximum(values, floor)
         # A rounding at exactly half a beam may fall either way, so a rare row may differ.
-        close = np.isclose(*pair, rtol=TOLERANCE, atol=TOLERANCE).reshape(len(values), -1)
+        close = np.isclose(*pair, rtol=tolerance, atol=tolerance).reshape(len(values), -1)
         if close.all(axis=1).mean() < 0.9:
             raise RuntimeError(f"the exported network's {name} differs from torch's")
     return graph.getvalue()

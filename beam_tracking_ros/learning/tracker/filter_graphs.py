@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from beam_tracking_ros.learning.export import as_network, export_graph, load_weights
+from beam_tracking_ros.learning.export import TOLERANCE, as_network, export_graph, load_weights
 from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
 from beam_tracking_ros.networks.tracker.site_filter import BeamTraits, SiteFilter
 from beam_tracking_ros.tracking.filter.belief import BeliefFilter, Sensed
@@ -23,7 +23,12 @@ def export_filter(network: FilterNetwork | SiteFilter, size: int | None = None) 
     network = network.cpu().eval()
     traced, checked = _inputs(network, size or 24, 2), _inputs(network, size or 41, 5)
     free = dict.fromkeys(() if size else _BY_BEAM, "beams") | {"leads": "leads"}
-    return {name: export_graph(getattr(network, name), checked[name], traced[name], free) for name in traced}
+    # The two round a running sum over the beams differently, which shows more in a belief that is spread thin.
+    tolerance = TOLERANCE * max((size or 0) / 256, 1)
+    return {
+        name: export_graph(getattr(network, name), checked[name], traced[name], free, tolerance)
+        for name in traced
+    }
 
 
 def exported_again(model: ModelFile) -> ModelFile:

@@ -84,6 +84,10 @@ class SiteMemory:
         for name, own in self.arrays.items():
             if arrays[name].shape != own.shape[1:] or not np.isfinite(arrays[name]).all():
                 raise ValueError(f"the site memory's {name} is malformed")
+        counts = [arrays[name][1] for name in ("lobe", "gain", "quirk")]
+        counts += [arrays["travel"][..., 1], arrays["level"][:, 1:], arrays["places"]]
+        if min(each.min() for each in counts) < 0:
+            raise ValueError("the site memory holds a negative count")
         for name, own in self.arrays.items():
             own[rows] = arrays[name]
         self._begin_batch()
