@@ -166,6 +166,8 @@ def main() -> None:
         started, cpu = time.monotonic(), 0.0
         for index in range(WARM_UP + count):
             stamp, (messages, sweep) = time.time_ns(), frames[index % len(frames)]
+            while udp and stamp != (carried := round(stamp / 10**9 * 10**9)):  # datagrams hold float seconds
+                stamp = carried
             turn, within = divmod(index + FAULT_LENGTH - WARM_UP, FAULT_PERIOD)
             is_faulty = options.faults and turn > 0
             fault = (

@@ -117,7 +117,7 @@ def slot(folder: Path) -> Iterator[Row]:
 
 def long_drive(folder: Path) -> Iterator[Row]:
     """The slot's cost is counted in NumPy calls, so that a change in the machine's pace drops out."""
-    rate, hours, file = 5, 8 * options.share, folder / "memory"
+    rate, hours, file = 2, 8 * options.share, folder / "memory"
     link, eighths = street_link(64, memory_file=file), []
     played = slots_of(link, 64, rate)
     for _ in range(8):

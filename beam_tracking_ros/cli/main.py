@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import os
 import pkgutil
 import signal
 import sys
@@ -70,6 +71,9 @@ for module in pkgutil.iter_modules(commands.__path__):
 def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("beam_tracking_ros").setLevel(logging.INFO)
+    # Idle threads would spin, and on a busy machine take the core that the working one needs.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's matrices are small
     # Unwinding removes drafts; the default action would leave them behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -1,7 +1,6 @@
 """The one error that users see, and the helpers for it that every layer shares."""
 
 import importlib
-import os
 import re
 from types import ModuleType
 
@@ -12,9 +11,6 @@ class InputError(ValueError):
 
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or name the extra that brings it."""
-    if module == "torch":
-        # Read as it loads. Else its idle threads spin, which on a busy machine takes the working one's core.
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         return importlib.import_module(module)
     except ImportError as error:

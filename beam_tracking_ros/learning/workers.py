@@ -64,17 +64,20 @@ def joined_workers() -> Iterator[Workers]:
         backend = "nccl" if cuda else "gloo"
         distributed.init_process_group(backend, store=own, rank=rank, world_size=count, timeout=PATIENCE)
     try:
-        yield Workers(distributed.get_rank() if count > 1 else 0, count, device)
+        # Each operation waits for its slowest thread, so one that must share a core holds up all the others.
+        with at_most_threads((os.cpu_count() or 1) // 2):
+            yield Workers(distributed.get_rank() if count > 1 else 0, count, device)
     finally:
         if joins:
             distributed.destroy_process_group()
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """For the filter: waking a second thread costs more than its small operations do."""
+def at_most_threads(count: int) -> Iterator[None]:
+    """Unless the user has set their number. It never follows the load, which would change the model."""
     before = torch.get_num_threads()
-    torch.set_num_threads(before if "OMP_NUM_THREADS" in os.environ else 1)
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(min(before, max(count, 1)))
     try:
         yield
     finally:

@@ -15,7 +15,7 @@ from beam_tracking_ros.learning.tracker.closed_loop import ClosedLoop, Rig, Term
 from beam_tracking_ros.learning.tracker.filter_graphs import export_filter
 from beam_tracking_ros.learning.tracker.filter_objective import filter_objective
 from beam_tracking_ros.learning.tracker.optimisers import filter_optimisers
-from beam_tracking_ros.learning.workers import joined_workers, one_thread
+from beam_tracking_ros.learning.workers import at_most_threads, joined_workers
 from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
 from beam_tracking_ros.tracking.model.card import ModelCard
 from beam_tracking_ros.tracking.model.file import ModelFile
@@ -53,7 +53,7 @@ def train_general(out: Path, steps: int = STEPS, seed: int = 0, overwrite: bool 
     )  # fmt: skip
     torch.set_flush_denormal(True)  # tiny probabilities would otherwise slow the CPU many times over
     try:
-        with one_thread(), joined_workers() as workers:
+        with at_most_threads(1), joined_workers() as workers:
             trainer = Trainer(TrainingSettings(seed=seed), workers, checkpoint, f"{GENERAL} {steps} {seed}")
             trainer.fit(stage)
     finally:

@@ -23,7 +23,7 @@ def export_filter(network: FilterNetwork | SiteFilter, size: int | None = None) 
     network = network.cpu().eval()
     traced, checked = _inputs(network, size or 24, 2), _inputs(network, size or 41, 5)
     free = dict.fromkeys(() if size else _BY_BEAM, "beams") | {"leads": "leads"}
-    # The two round a running sum over the beams differently, which shows more in a belief that is spread thin.
+    # The two round a running sum over the beams differently, which shows more in a thinly spread belief.
     tolerance = TOLERANCE * max((size or 0) / 256, 1)
     return {
         name: export_graph(getattr(network, name), checked[name], traced[name], free, tolerance)

@@ -24,7 +24,7 @@ from beam_tracking_ros.learning.tracker.closed_loop import (
 from beam_tracking_ros.learning.tracker.filter_objective import filter_objective
 from beam_tracking_ros.learning.tracker.optimisers import filter_optimisers
 from beam_tracking_ros.learning.tracker.passages import SitePassages
-from beam_tracking_ros.learning.workers import one_thread
+from beam_tracking_ros.learning.workers import at_most_threads
 from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
 from beam_tracking_ros.networks.tracker.site_filter import BeamTraits, SiteFilter
 
@@ -39,7 +39,7 @@ MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 64, 8, 4096  # links driven at once, and th
 VALIDATION_STEPS = 5  # gradient steps' worth of slots
 
 
-@one_thread()
+@at_most_threads(1)  # waking a second costs more than the filter's small operations do
 def fine_tune(
     general: FilterNetwork, traits: BeamTraits, corpus: Corpus, passages: SitePassages, trainer: Trainer
 ) -> SiteFilter:

@@ -82,12 +82,15 @@ class SiteMemory:
     def fill(self, arrays: dict[str, np.ndarray], rows: int | slice = slice(None)) -> None:
         """The sites become the stored one. Raises KeyError or ValueError if that is not a whole memory."""
         for name, own in self.arrays.items():
-            if arrays[name].shape != own.shape[1:] or not np.isfinite(arrays[name]).all():
+            if arrays[name].shape != own.shape[1:] or not (np.abs(arrays[name]) < 1e15).all():
                 raise ValueError(f"the site memory's {name} is malformed")
         counts = [arrays[name][1] for name in ("lobe", "gain", "quirk")]
         counts += [arrays["travel"][..., 1], arrays["level"][:, 1:], arrays["places"]]
+        squares = arrays["regression"][..., :4]
+        rounding = 0.1 + 1e-3 * np.abs(squares).max()
+        counts += [np.linalg.eigvalsh(squares, half) + rounding for half in ("L", "U")]
         if min(each.min() for each in counts) < 0:
-            raise ValueError("the site memory holds a negative count")
+            raise ValueError("the site memory holds a negative count or sum of squares")
         for name, own in self.arrays.items():
             own[rows] = arrays[name]
         self._begin_batch()
