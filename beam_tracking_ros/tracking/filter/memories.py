@@ -13,14 +13,15 @@ from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.candidates.view_map import ViewMap
 from beam_tracking_ros.tracking.filter.memory import LIVE_BATCH, SiteMemory
 from beam_tracking_ros.tracking.inputs.features import Arrays
+from beam_tracking_ros.tracking.lines.neighbours import MOST_BEAMS, Neighbours
 from beam_tracking_ros.tracking.model.card import KnownSite, ModelCard
 from beam_tracking_ros.tracking.model.file import ModelFile
 
 MOST_MEMORIES = 64  # one for each line and view at each site; the one that was used longest ago goes first
 _PRESET = "site memory"
 
-Part = TypeVar("Part", SiteMemory, ViewMap)
-_Held = tuple[KnownSite, str, SiteMemory | ViewMap]  # with a digest of the rig
+Part = TypeVar("Part", SiteMemory, ViewMap, Neighbours)
+_Held = tuple[KnownSite, str, SiteMemory | ViewMap | Neighbours]  # with a digest of the rig
 
 
 class SiteMemories:
@@ -49,6 +50,9 @@ class SiteMemories:
     def view_at(self, site: Site, codebook: Codebook, view: str, array: int) -> ViewMap:
         """Of one sensor and one array."""
         return self._part(site, codebook, (view, array), ViewMap)[0]
+
+    def neighbours_at(self, site: Site, codebook: Codebook, array: int, size: int) -> Neighbours:
+        return self._part(site, codebook, (f"order of {size}", array), lambda: Neighbours(size))[0]
 
     def _part(
         self, site: Site, codebook: Codebook, name: tuple[int | str, int], blank: Callable[[], Part]
@@ -110,9 +114,15 @@ class SiteMemories:
                     if name.startswith(f"sites/{index}/")
                 ]
                 arrays = {words[4]: array for words, array in parts}
-                memory = ViewMap() if "view" in arrays else SiteMemory(1, arrays["gain"].shape[1], LIVE_BATCH)
+                memory = _blank_for(arrays)
                 memory.fill(arrays)
                 memories._held.append((known, parts[0][0][3], memory))
         except (KeyError, IndexError, ValueError, OSError) as error:
             raise InputError(f"{advice} ({error})" if str(error) != advice else advice) from None
         return memories
+
+
+def _blank_for(arrays: Arrays) -> SiteMemory | ViewMap | Neighbours:
+    if "sweeps" in arrays:
+        return Neighbours(min(len(arrays["sweeps"]), MOST_BEAMS))
+    return ViewMap() if "view" in arrays else SiteMemory(1, arrays["gain"].shape[1], LIVE_BATCH)

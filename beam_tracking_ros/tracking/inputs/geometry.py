@@ -101,10 +101,20 @@ class Course(NamedTuple):
     bearing: np.ndarray  # rad anticlockwise
     turn: np.ndarray  # the bearing's rate, rad/s
     velocity: np.ndarray  # m/s, as x + iy
+    position: np.ndarray  # m
 
     @classmethod
     def of(cls, place: np.ndarray) -> "Course":
         """From `link_place`."""
         known = np.isfinite(place[:, 0])
         x, y, _, vx, vy, _, _ = Place(*np.where(known[:, None], place, 0).T)
-        return cls(known, np.arctan2(y, x), (x * vy - y * vx) / (x * x + y * y + 1), vx + 1j * vy)
+        return cls._at(known, x + 1j * y, vx + 1j * vy)
+
+    def seen_from(self, origin: complex) -> "Course":
+        """From another array of the link, which stands there in this one's frame."""
+        return self._at(self.known, self.position - origin * self.known, self.velocity) if origin else self
+
+    @classmethod
+    def _at(cls, known: np.ndarray, position: np.ndarray, velocity: np.ndarray) -> "Course":
+        turn = (velocity * position.conj()).imag / (np.square(np.abs(position)) + 1)
+        return cls(known, np.angle(position), turn, velocity, position)

@@ -26,15 +26,22 @@ class Handover:
         if not self.is_measured and votes.any():
             self.powers = [10 * math.log10(votes[own].sum() + 0.01) for own in self._beams]
 
-    def choose(self, powers: list[float], seconds: float) -> None:
-        """A blockage hands over at once. Any other gain must last, and the last handover be some time ago."""
+    def choose(self, powers: list[float], seconds: float, is_calm: bool) -> None:
+        """A blockage hands over at once. Any other gain must last, and the last handover be some time ago.
+
+        It `is_calm` while no array's best path is blocked.
+        """
         self.powers, self._held = powers if self.is_measured else self.powers, self._held + seconds
         if len(powers) == 1 or not math.isfinite(best := max(self.powers)):
             return
         gain = min(best - self.powers[self.array], 100)
         self._forgone = max(self._forgone + (gain - settings.SWITCH_COST) * seconds, 0.0)
-        proven = self._forgone > settings.STANDING_PATIENCE and self._held > settings.HANDOVER_HOLD
-        if gain > settings.BLOCKED_DROP or (proven and gain > 0):
+        is_free = self._held > settings.HANDOVER_HOLD or not is_calm
+        if (
+            is_free
+            and gain > 0
+            and (gain > settings.BLOCKED_DROP or self._forgone > settings.STANDING_PATIENCE)
+        ):
             self.array, self._forgone, self._held = self.powers.index(best), 0.0, 0.0
         self.stakes = [1 / (1 + min(best - power, 20) / settings.BLOCKED_DROP) for power in self.powers]
 

@@ -11,7 +11,7 @@ from beam_tracking_ros.tracking.batches import Steps
 from beam_tracking_ros.tracking.filter.belief import Belief, BeliefFilter, Sensed
 from beam_tracking_ros.tracking.filter.interface import Estimate, Timing
 from beam_tracking_ros.tracking.lines.probing import Allowance, Bids
-from beam_tracking_ros.tracking.lines.serving import LeftPath, ServedBeam
+from beam_tracking_ros.tracking.lines.serving import ServedBeam
 from beam_tracking_ros.tracking.monitor import Monitor
 from beam_tracking_ros.tracking.policy import Policy
 
@@ -28,17 +28,25 @@ class Hearing(NamedTuple):
     is_news: bool  # the site memory and the monitor have not had this slot yet
 
 
+def replaced(belief: Belief, **values: float) -> Belief:
+    """One link's belief, with these fields of its `Estimate`."""
+    state = belief.state.copy()
+    state[0, list(map(Estimate._fields.index, values))] = list(values.values())
+    return belief._replace(state=state)
+
+
 class Line:
     def __init__(self, filter: BeliefFilter, stamp: int) -> None:
         self.filter, self.monitor, self.served = filter, Monitor(stamp), ServedBeam()
         self._regret = np.zeros((1, filter.memory.size), np.float32)
-        self._left_path = LeftPath(filter.memory.size)
+        self.speed = 0.0  # beams/s, over the last few slots
         self._weakest = math.inf  # dB, of all readings
-        self.fallen_to: float | None = None  # dB, if the last report was the first of a sudden blockage
+        self.implied = math.nan  # dB, the level by the last report alone, if it tells
+        self.has_collapsed = False  # that report was the first of a sudden blockage
 
     def after(self, belief: Belief, hearing: Hearing, policy: Policy) -> Steps[Belief]:
         readings, asked = hearing.readings, hearing.asked
-        heard, self.fallen_to = np.isfinite(readings), None
+        heard, self.implied, self.has_collapsed = np.isfinite(readings), math.nan, False
         self._weakest = float(np.fmin.reduce(readings, initial=self._weakest))
         of_probes = np.where(asked, math.inf if hearing.expected is None else hearing.expected, math.inf)
         best_probe = of_probes.argmin()
@@ -53,10 +61,9 @@ class Line:
         elif hearing.is_news and (heard | asked).any():
             implied = float(np.fmax.reduce(hearing.readings) + of_probes[best_probe])
             # Far down a lobe's flanks, a weak reading may be a null and no blockage.
-            tells = policy.mode == "adaptive" and of_probes[best_probe] < settings.BLOCKED_DROP
-            if tells and self.monitor.collapses(implied):
-                self._regret += policy.tolerated_loss  # every stretch gets a probe
-                self.fallen_to = self._weakest if math.isnan(implied) else implied
+            if policy.mode == "adaptive" and of_probes[best_probe] < settings.BLOCKED_DROP:
+                self.has_collapsed = self.monitor.collapses(implied)
+                self.implied = self._weakest if self.has_collapsed and math.isnan(implied) else implied
             self._watch(hearing, belief.scalars, after.scalars)
         return after
 
@@ -73,13 +80,15 @@ class Line:
         speed = estimate.rate * SECOND / period
         self.served.note_motion(speed / len(losses), seconds)
         place = self.served.choose(losses, seconds)
-        doubt = self._left_path.doubt(place, estimate, self.monitor.clear_level, speed, seconds)
+        self.speed += (speed - self.speed) / 4
         # Where the sensors expect the link elsewhere, a path may open there. Under a shallow lobe it would
         # show in the probes anyway, or gain little.
         if estimate.depth > settings.SEARCH_DROP and priors[place] < (peak := priors.max()) / 2:
-            doubt = priors / peak if doubt is None else np.maximum(priors / peak, doubt)
-        if doubt is not None:
-            self._regret += doubt * (price / settings.LOOK_BACK_SLOTS / max(1.5 * estimate.width, 1))
+            self._regret += priors * (price / peak / settings.LOOK_SLOTS / max(1.5 * estimate.width, 1))
+
+    def doubt_all(self, price: float) -> None:
+        """Every stretch gets a probe."""
+        self._regret += price
 
     def bids(
         self,
@@ -94,15 +103,10 @@ class Line:
         bids: Bids = yield self.filter.call("bids", belief, *arguments, self._regret)
         return bids
 
-    def still_at(self, belief: Belief, place: int) -> int:
+    def still_at(self, estimate: Estimate, place: int) -> int:
         """`place`, unless the belief has left it for another lobe."""
-        estimate = belief.scalars
         has_left = estimate.started and self._apart(place, estimate.centre) > estimate.width + 1
         return round(estimate.centre) % self.filter.memory.size if has_left else place
-
-    def far(self, estimate: Estimate) -> np.ndarray:
-        """(places,) whether each lies off the link's lobe."""
-        return self._apart(np.arange(self.filter.memory.size), estimate.centre) > 2 * estimate.width + 0.5
 
     def _apart(self, places: Any, centre: float) -> Any:
         apart = abs(places - centre)

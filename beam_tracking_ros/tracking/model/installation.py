@@ -15,6 +15,7 @@ from beam_tracking_ros.tracking.filter.memory import SiteMemory
 from beam_tracking_ros.tracking.filter.order import filter_order
 from beam_tracking_ros.tracking.filter.priors import SPOTTED_VIEWS
 from beam_tracking_ros.tracking.lines.layout import axes_of, grids_of
+from beam_tracking_ros.tracking.lines.neighbours import MOST_BEAMS
 from beam_tracking_ros.tracking.model.model import UNTRAINED, Model
 from beam_tracking_ros.tracking.model.sources import Sources
 
@@ -36,9 +37,18 @@ class Installation:
         index = model.site_index(site, codebook)
         self.away = model.trained and index is None
         self.step = model.card.step if model.trained else None  # s between horizons; None: the slots' own
-        self.grids = grids_of(codebook)
+        self.grids = grids_of(codebook, site.array_yaw or 0.0)
         self.layout = [self.order[grid.cells].tolist() for grid in self.grids]  # a belief is of one layout
         axes = axes_of(self.grids)
+        for array, (grid, part) in enumerate(zip(self.grids, codebook.parts, strict=True)):
+            is_unordered = part.beam_angles is None and part.periodic is None and len(grid.axes) == 1
+            if (
+                is_unordered
+                and not model.trained
+                and len(grid.beams) <= MOST_BEAMS
+                and model.card.preset != UNTRAINED
+            ):
+                grid.neighbours = memories.neighbours_at(site, codebook, array, len(grid.beams))
         # What a model has learnt of a site, in its filter and its memory, is of a single line.
         own = index if len(axes) == 1 else None
         known = None if own is None else model.card.sites[own]
