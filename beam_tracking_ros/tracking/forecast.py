@@ -1,6 +1,6 @@
 """What a link decides for one slot. Beams count by their place in the codebook, until `by_id`."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -48,8 +48,11 @@ class Forecast:
 
     def by_id(self) -> "ForecastById":
         ids = self.codebook.beam_ids
-        same = ForecastById(*(getattr(self, field.name) for field in fields(self)))
-        return replace(same, beam=int(ids[self.beam]), choices=ids[self.choices])
+        same = {name: getattr(self, name) for name in _FIELDS}
+        return ForecastById(**same | {"beam": int(ids[self.beam]), "choices": ids[self.choices]})
+
+
+_FIELDS = [field.name for field in fields(Forecast)]
 
 
 class ForecastById(Forecast):

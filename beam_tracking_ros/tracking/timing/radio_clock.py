@@ -28,17 +28,17 @@ class RadioClock:
 
     def note_decision(self, stamp: int, probes: np.ndarray) -> None:
         at = self._decisions % REACH
-        self._stamps[at], self._asked[:, at], self._counts[at] = stamp, probes, probes.sum()
+        self._stamps[at], self._asked[:, at], self._counts[at] = stamp, probes, np.count_nonzero(probes)
         self._decisions += 1
 
     def corrected(self, stamp: int, reported: np.ndarray, period: int) -> int:
         """`reported` (beams,) marks the report's readings, and `period` is the ns of a slot."""
-        count, last = int(reported.sum()), self._last
+        count, last = np.count_nonzero(reported), self._last
         if not count:
             return stamp + self.offset
         self._last, held = reported, min(self._decisions, REACH)
         # The same beams again say nothing new, as with a radio that always sweeps.
-        if held and (reported & last).sum() < 0.8 * (reported | last).sum():
+        if held and np.count_nonzero(reported & last) < 0.8 * np.count_nonzero(reported | last):
             shared = self._asked[reported, :held].sum(axis=0)
             # Half of the likeness is for being among the probes, since a radio may report only its best.
             likeness = ((shared == count) + shared / (self._counts[:held] + count - shared)) / 2
@@ -51,15 +51,15 @@ class RadioClock:
         self._votes[:], self._ballots = 0, 0.0
 
     def _vote(self, apart: np.ndarray, likeness: np.ndarray, period: int) -> None:
-        bins = np.rint(apart / period).astype(int).clip(-REACH, REACH) + REACH
-        ballot = np.zeros_like(self._votes)
+        bins = np.minimum(np.maximum(np.rint(apart / period), -REACH), REACH).astype(int) + REACH
+        ballot = np.zeros(len(self._votes))
         np.maximum.at(ballot, bins, likeness)
         kept = 1 - 1 / settings.TRUST_WINDOW
         self._votes, self._ballots = kept * self._votes + ballot, kept * self._ballots + 1
         winner = int(self._votes.argmax())
         if self._votes[winner] < max(self._votes[REACH] + 0.45 + self._ballots / 8, 0.45 * self._ballots):
             winner = REACH
-        if len(matches := np.flatnonzero((bins == winner) & (likeness > 0.5))):
+        if len(matches := ((bins == winner) & (likeness > 0.5)).nonzero()[0]):
             change = int(apart[matches[likeness[matches].argmax()]])
             if winner == REACH:
                 self.offset += round(change / max(self._ballots, 1))
