@@ -48,8 +48,9 @@ class Forecast:
 
     def by_id(self) -> "ForecastById":
         ids = self.codebook.beam_ids
-        same = {name: getattr(self, name) for name in _FIELDS}
-        return ForecastById(**same | {"beam": int(ids[self.beam]), "choices": ids[self.choices]})
+        own = {name: getattr(self, name) for name in _FIELDS}
+        own.update(beam=int(ids[self.beam]), choices=ids[self.choices])
+        return ForecastById(**own)
 
 
 _FIELDS = [field.name for field in fields(Forecast)]
