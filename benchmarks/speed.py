@@ -116,23 +116,24 @@ def slot(folder: Path) -> Iterator[Row]:
 
 
 def long_drive(folder: Path) -> Iterator[Row]:
-    """The slot's cost is counted in NumPy calls, so that a change in the machine's pace drops out."""
     rate, hours, file = 2, 8 * options.share, folder / "memory"
-    link, eighths = street_link(64, memory_file=file), []
-    played = slots_of(link, 64, rate)
+    link, sizes = street_link(64, memory_file=file), []
+    played, slots = slots_of(link, 64, rate), round(hours * 3600 * rate / 8)
     for _ in range(8):
-        spent, losses = np.fromiter(played, (float, 2), round(hours * 3600 * rate / 8)).T
+        loss = sum(loss for _, loss in itertools.islice(played, slots)) / slots
         link.save()
         stored = sum(array.nbytes for array in ModelFile.read(file, "memory").arrays.values())
-        resident = int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1000
-        eighths.append((np.median(spent) / numpy_call_us(), resident, stored / 1000, losses.mean()))
-    first, last = eighths[0], eighths[-1]
-    note = f"{hours:g} hours unbroken at {rate} Hz; it loses {first[3]:.2f} dB, then {last[3]:.2f}"
-    for column, (what, unit) in enumerate(
-        (("a slot", "NumPy calls"), ("the process", "MB"), ("site memory", "kB"))
-    ):
-        work = f"A long drive's last eighth: {what}"
-        yield Row(work, last[column], unit, "its first", first[column], "" if column else note)
+        resident = int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+        sizes.append((resident / 1000, stored / 1000, loss))
+    process, memory, losses = np.transpose(sizes)
+    # Turn and turn about, so that a change in the machine's pace falls on both.
+    both = zip(played, slots_of(street_link(64), 64, rate), strict=False)
+    old, new = np.median(list(itertools.islice(both, 500, 1500)), axis=0)[:, 0]
+    note = f"it loses {losses[0]:.2f} dB in the first eighth, and {losses[-1]:.2f} in the last"
+    yield Row(f"A slot after {hours:g} unbroken hours at {rate} Hz", old, "us", "a new link's", new, note)
+    note = "after each eighth: " + ", ".join(f"{each:.1f}" for each in process)
+    yield Row("The process then", process[-1], "MB", "after the first eighth", process[0], note)
+    yield Row("The site memory then", memory[-1], "kB", "after the first eighth", memory[0])
 
 
 def scan_to_forecast_ms(
