@@ -13,7 +13,7 @@ from beam_tracking_ros.learning.loop import Stage, Trainer
 from beam_tracking_ros.learning.settings import TrainingSettings
 from beam_tracking_ros.learning.tracker.closed_loop import ClosedLoop, Rig, Terms, random_terms
 from beam_tracking_ros.learning.tracker.filter_graphs import export_filter
-from beam_tracking_ros.learning.tracker.filter_objective import filter_objective
+from beam_tracking_ros.learning.tracker.filter_objective import filter_objective, objective_over
 from beam_tracking_ros.learning.tracker.optimisers import filter_optimisers
 from beam_tracking_ros.learning.workers import at_most_threads, joined_workers
 from beam_tracking_ros.networks.tracker.filter.network import FilterNetwork
@@ -48,7 +48,7 @@ def train_general(out: Path, steps: int = STEPS, seed: int = 0, overwrite: bool 
         return float(filter_objective(loop(sizes[0], np.random.default_rng(2**32)).run(min(steps, 150))))
 
     stage = Stage(
-        GENERAL, network, batches, lambda links: filter_objective(links.run(SLOTS)), validate, steps, 2.5e-3,
+        GENERAL, network, batches, lambda links: objective_over(links, SLOTS), validate, steps, 2.5e-3,
         tolerance=1.0, rounds=6, optimisers=lambda _: filter_optimisers(network, 2.5e-3, 7e-3),
     )  # fmt: skip
     torch.set_flush_denormal(True)  # tiny probabilities would otherwise slow the CPU many times over

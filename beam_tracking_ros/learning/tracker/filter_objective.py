@@ -4,12 +4,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
-from beam_tracking_ros.learning.tracker.closed_loop import Rollout
+from beam_tracking_ros.learning.tracker.closed_loop import ClosedLoop, Rollout
 from beam_tracking_ros.networks.tracker.filter.beam_axis import BeamAxis
 from beam_tracking_ros.tracking.filter.interface import Estimate, lobe_loss
 
 SOFTNESS = 0.04  # dB; beams this close to the best share its label
 COUNTED_LOSS = 12.0  # dB; beyond it the link is gone either way
+
+
+def objective_over(loop: ClosedLoop, slots: int) -> Tensor:
+    """Of the loop's next slots."""
+    # A belief spans many orders of magnitude and is summed along the beams, which bfloat16 cannot do.
+    with torch.autocast("cuda", enabled=False):
+        return filter_objective(loop.run(slots))
 
 
 def filter_objective(outcome: Rollout) -> Tensor:

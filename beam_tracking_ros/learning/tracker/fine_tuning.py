@@ -21,7 +21,7 @@ from beam_tracking_ros.learning.tracker.closed_loop import (
     Terms,
     random_terms,
 )
-from beam_tracking_ros.learning.tracker.filter_objective import filter_objective
+from beam_tracking_ros.learning.tracker.filter_objective import filter_objective, objective_over
 from beam_tracking_ros.learning.tracker.optimisers import filter_optimisers
 from beam_tracking_ros.learning.tracker.passages import SitePassages
 from beam_tracking_ros.learning.workers import at_most_threads
@@ -73,9 +73,7 @@ def fine_tune(
             yield loop
 
     def loss(loop: ClosedLoop) -> Tensor:
-        # A belief spans many orders of magnitude and is summed along the beams, which bfloat16 cannot do.
-        with torch.autocast(trainer.workers.device.type, enabled=False):
-            return filter_objective(loop.run(slots))
+        return objective_over(loop, slots)
 
     @torch.no_grad()
     def validation_run() -> Rollout:

@@ -57,14 +57,14 @@ class BeamAxis(NamedTuple):
         Each is a difference of the running sum, so a wide box costs no more than a narrow one. A box of
         width 1 is linear interpolation.
         """
-        halves = widths.new_tensor([0.5, -0.5]).reshape(2, *[1] * widths.dim())
-        ends = widths * halves - shift + (self.places + 0.5)
+        signs = widths.new_tensor([1, -1]).reshape(2, *[1] * widths.dim())
+        ends = widths * (signs / 2) - shift + (self.places + 0.5)
         turns, ends = (ends.detach() / self.size).floor(), self.inside(ends)
         cells = ends.detach().floor()
         sums = values.cumsum(-1)
         before, own = (each.expand_as(ends).gather(-1, cells.long()) for each in (sums - values, values))
         below = before + (ends - cells) * own + turns * (self.wraps * sums[..., -1:])
-        return below[0] - below[1]
+        return (below * signs).sum(0)
 
     def moved(self, features: Tensor, shift: Tensor) -> Tensor:
         """`features`, moved by the nearest whole number of beams to `shift`."""

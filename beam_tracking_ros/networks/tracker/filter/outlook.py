@@ -81,4 +81,5 @@ class Outlook(nn.Module):
 
 
 def _each_beam(layer: nn.Linear, channels: Tensor) -> Tensor:
-    return layer.weight @ channels + layer.bias[:, None]
+    # With a plain matrix, torch would first copy the channels into another order.
+    return layer.weight[None, None] @ channels + layer.bias[:, None]

@@ -102,9 +102,8 @@ class Update(nn.Module):
         channels = first = (self.entry(features.transpose(1, 2)) * (1 + scale) + bias).relu()
         taps = axis.beside([side * apart for apart in DILATIONS for side in (-1, 0, 1)]).t().split(3, 1)
         for block, neighbours in zip(self.blocks, taps, strict=True):
-            channels = channels + block(channels[:, neighbours].reshape(-1, 3 * CHANNELS)).relu().view_as(
-                first
-            )
+            around = channels[:, neighbours.contiguous()].reshape(-1, 3 * CHANNELS)
+            channels = channels + block(around).relu().view_as(first)
         learnt, trail = self.exit(channels).transpose(1, 2).split([1, TRAIL], 1)
         likelihood = 3 * learnt + (fit - 1).sigmoid() * evidence.fits.likelihood
         return (1.2 * (keep + 1.5).sigmoid() * prior.log() + likelihood).softmax(2), channels, trail.tanh()
