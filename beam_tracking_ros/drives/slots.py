@@ -7,9 +7,10 @@ import numpy as np
 
 from beam_tracking_ros.sensing.clocks import CLOCK_TOLERANCE
 from beam_tracking_ros.sensing.readings import SECOND, Report
-from beam_tracking_ros.tracking.reports import is_sweep
+from beam_tracking_ros.tracking.reports import is_sweep, nearest_frame
 
 CLEARLY_FASTER = 1.25  # turns a frame; jitter and a few lost frames give fewer
+FRAMELESS = 0.75  # periods from any frame; a turn is within half of one unless a frame is missing
 SAME_TURN = SECOND // 500  # probes that are reported this close together were measured in one go
 
 
@@ -38,16 +39,33 @@ def radio_turns(reports: Sequence[Report]) -> list[list[Report]]:
 
 
 def faster_slots(frames: np.ndarray, reports: Sequence[Report]) -> dict[int, list[Report]] | None:
-    """Each slot's reports by its stamp, in order; None unless the radio is clearly faster than the `frames`.
+    """Each slot's reports by its stamp, in order; None if the slots are just the `frames`.
 
-    The slots are then the radio's turns. Where it falls silent the frames go on as slots, as they do live.
+    They follow the faster of the two. Where that one falls silent the other goes on, as it does live.
     """
     turns = {turn[0].stamp: turn for turn in radio_turns(reports) if turn[0].stamp >= frames[0]}
     newest = np.searchsorted(frames, list(turns), "right") - 1
     if not turns or len(turns) <= CLEARLY_FASTER * (newest[-1] - newest[0] + 2):
-        return None
+        return _with_frameless_turns(frames, list(turns), reports)
     silent: dict[int, list[Report]] = {stamp: [] for stamp in np.delete(frames, newest).tolist()}
     return dict(sorted((turns | silent).items()))
+
+
+def _with_frameless_turns(
+    frames: np.ndarray, turns: list[int], reports: Sequence[Report]
+) -> dict[int, list[Report]] | None:
+    if len(frames) < 2:
+        return None
+    reach, after = FRAMELESS * np.median(np.diff(frames)), np.searchsorted(frames, turns)
+    before, behind = (np.abs(frames.take(each, mode="clip") - turns) for each in (after - 1, after))
+    if not (frameless := np.compress(np.minimum(before, behind) > reach, turns).tolist()):
+        return None
+    stamps = sorted([*frames.tolist(), *frameless])
+    slots: dict[int, list[Report]] = {stamp: [] for stamp in stamps}
+    for report in reports:
+        if (index := nearest_frame(stamps, report.stamp)) is not None:
+            slots[stamps[index]].append(report)
+    return slots
 
 
 def carried(motion: np.ndarray, seconds: np.ndarray | float) -> np.ndarray:

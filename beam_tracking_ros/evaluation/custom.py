@@ -129,10 +129,14 @@ class _Windowed(PlainRule):
         motion = self.motion_at(self._stamps[model.history])
         self._inputs = _inputs(self._powers[None, : model.history], motion, views)
         logits, wanted = np.asarray(model.forecast(self._inputs), np.float32), (1, HORIZONS, size)
-        if logits.shape not in (wanted, (1, size)) or not np.isfinite(logits.max(axis=-1)).all():
+        if logits.shape not in (wanted, (1, size)):
             raise InputError(
-                f"{model.name} gave logits of shape {logits.shape}: they must be {wanted} or "
-                f"{wanted[::2]}, without NaN (unknown inputs are NaN: replace them first)"
+                f"{model.name} gave logits of shape {logits.shape}: they must be {wanted} or {wanted[::2]}"
+            )
+        if not np.isfinite(logits.max(axis=-1)).all():
+            raise InputError(
+                f"{model.name} gave logits with NaN, or with no finite largest one: "
+                "unknown inputs are NaN, so replace them first"
             )
         horizons = logits.reshape(-1, size)
         return softmax(horizons[np.minimum(np.arange(HORIZONS) + self.conditions.lag, len(horizons) - 1)])

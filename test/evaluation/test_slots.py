@@ -54,6 +54,18 @@ def test_frames_go_on_as_slots_when_the_radio_dies(tmp_path):
     )
 
 
+def test_turns_go_on_as_slots_where_frames_are_missing(tmp_path):
+    pairs, missing = list(street_drive(0, frames=12)), (4, 5, 10, 11)
+    with BagWriter(tmp_path / "bag") as writer:
+        writer.start_drive(0, street_site())
+        for frame, (fix, sweep) in enumerate(pairs):
+            for reading in [sweep] if frame in missing else [fix, sweep]:
+                writer.write(reading)
+    (drive,) = read_drives(tmp_path / "bag")
+    np.testing.assert_array_equal(drive.powers, [sweep.powers for _, sweep in pairs])
+    assert np.flatnonzero(~drive.new_frame).tolist() == list(missing)
+
+
 def test_a_sweep_that_comes_in_parts_is_one_slot(tmp_path):
     with BagWriter(tmp_path / "bag") as writer:
         writer.start_drive(0, street_site())

@@ -75,7 +75,7 @@ def test_a_model_fed_its_own_outputs_hears_only_the_first_sweeps(street_bag):
 def test_every_network_is_scored_and_timed_on_both_matrices_and_a_run_resumes(
     tmp_path, street_bag, monkeypatch
 ):
-    monkeypatch.setattr("beam_tracking_ros.experiments.tracking.race.CURVE_SHARES", (1,))
+    monkeypatch.setattr("beam_tracking_ros.experiments.tracking.race.CURVE_SHARES", (0.5, 1))
     monkeypatch.setattr("beam_tracking_ros.experiments.tracking.speed.FRAMES", 3)
     size = Size(cells=24, steps=2)
     results = experiment.run([street_bag], tmp_path, size)
@@ -103,7 +103,8 @@ def test_every_network_is_scored_and_timed_on_both_matrices_and_a_run_resumes(
         assert set(cell["ms"]) == {"tracker", "paper-tracker", "paper-selection", "salehi"}
     for path in tmp_path.glob("*.beam"):
         assert "place" in load_model(path).graphs["encoder"].shapes
-    assert [len(table.rows) for table in tables(results)] == [9, 3, 9]
+    assert [len(table.rows) for table in tables(results)] == [9, 1, 9]
+    assert list(cells["voxels"]["learning_curve"]) == ["4", "8"]
     assert (tmp_path / "tracking.png").read_bytes().startswith(b"\x89PNG")
 
     monkeypatch.delattr(Race, "scores")

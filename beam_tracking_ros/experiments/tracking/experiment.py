@@ -44,8 +44,8 @@ def run(bags: Sequence[Path], out: Path, size: Size) -> Results:
                 cell = known
             else:
                 cell["scores"] = race.scores()
-                if not races:  # only once, since the curves take half of a race's time
-                    cell["learning_curves"] = race.learning_curves()
+            if not races:  # the first race has the curve
+                cell["learning_curve"] = race.learning_curve()
             own["matrices"][race.matrix] = cell
             races.append((race, cell))
             _write(summary, _merged(earlier, results))
@@ -115,5 +115,6 @@ def _terms(race: Race) -> dict[str, Any]:
         "shape": list(next(frames)[race.matrix].shape),
         "episodes": [len(episodes_of(part)) for part in parts],
         "frames": [sum(map(len, part)) for part in parts],
+        "models": race.digests(),
         "test_drives": [drive.fingerprint for drive in race.test],
     }

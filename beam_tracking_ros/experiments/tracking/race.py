@@ -1,5 +1,6 @@
 """One cell of the comparison: all networks trained on one matrix of one bag, and scored on the same slots."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -83,17 +84,19 @@ class Race:
                 group[name]["gain"] = gain_over(group[name], group[OURS])
         return scores
 
-    def learning_curves(self) -> dict[str, list[dict[str, Any]]]:
-        """For each of the paper's networks and each share: its top-1 on the validation drives, by round."""
+    def learning_curve(self) -> dict[str, float]:
+        """The paper's tracker's top-1 on the validation drives, by the number of episodes that trained it."""
+        curve = {}
+        for share in CURVE_SHARES:
+            errors = self.model(PAPER_TRACKER, share).card.training["validation"][PAPER_TRACKER]
+            curve[str(len(episodes_of(first_share(self.training, share))))] = 1 - min(errors)
+        return curve
+
+    def digests(self) -> dict[str, int]:
+        """Of the models, which are trained where their files are missing."""
         return {
-            preset: [
-                {
-                    "episodes": len(episodes_of(first_share(self.training, share))),
-                    "top_1": [1 - e for e in self.model(preset, share).card.training["validation"][preset]],
-                }
-                for share in CURVE_SHARES
-            ]
-            for preset in PAPER_PRESETS
+            preset: zlib.crc32(b"".join(self.model(preset).file.graphs.values()))
+            for preset in (OURS, *PAPER_PRESETS)
         }
 
 

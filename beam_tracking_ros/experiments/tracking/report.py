@@ -23,10 +23,11 @@ def tables(results: Results) -> Iterator[TextTable]:
             training, _, test = cell["episodes"]
             title = _title(bag, own, matrix)
             yield TextTable(f"{title}; {training} episodes train, {test} test", _HEADER, list(_rows(cell)))
-            if curves := cell.get("learning_curves"):
-                header = ["", *(f"{point['episodes']} episodes" for point in curves[PAPER_TRACKER])]
-                rows = [[name, *(percent(max(p["top_1"])) for p in curve)] for name, curve in curves.items()]
-                yield TextTable(f"{title}: top-1 % on the validation drives, by what trained", header, rows)
+            if curve := cell.get("learning_curve"):
+                row = [PAPER_TRACKER, *map(percent, curve.values())]
+                yield TextTable(
+                    f"{title}: top-1 % on the validation drives", ["training episodes", *curve], [row]
+                )
 
 
 def verdict(gains: dict[str, Any], episodes: int) -> str:
@@ -41,7 +42,7 @@ def verdict(gains: dict[str, Any], episodes: int) -> str:
 
 
 def figure(results: Results) -> Figure:
-    """Top-K in each cell, and the learning curves."""
+    """Top-K in each cell, and the learning curve."""
     cells = {_title(b, own, m): cell for b, own in results.items() for m, cell in own["matrices"].items()}
     drawn, rows = Figure(figsize=(12, 4.5 * (len(cells) // 2 + 1)), layout="constrained"), len(cells) // 2 + 1
     learning, *panels = (drawn.add_subplot(rows, 2, place + 1) for place in range(len(cells) + 1))
@@ -51,11 +52,10 @@ def figure(results: Results) -> Figure:
         }
         draw_curves(axes, top_k_curves(cell["scores"]["best"] | blind))
         axes.set(title=title.replace("$", r"\$"), xlabel="K", ylabel="best beam among the top K, %")
-        for name, curve in cell.get("learning_curves", {}).items():
-            points = ((point["episodes"], 100 * max(point["top_1"])) for point in curve)
-            learning.plot(*zip(*points, strict=True), marker="o", label=name)
-            learning.set(title=axes.get_title(), xlabel="training episodes", ylabel="validation top-1, %")
-            learning.legend()
+        if curve := cell.get("learning_curve"):
+            learning.plot(list(map(int, curve)), [100 * top_1 for top_1 in curve.values()], marker="o")
+            learning.set(title=axes.get_title(), xlabel="training episodes")
+            learning.set(ylabel=f"{PAPER_TRACKER}'s top-1 on the validation drives, %")
     for axes in drawn.axes:
         axes.grid(alpha=0.25)
     return drawn
