@@ -160,7 +160,7 @@ def published() -> None:
         rows[name] = [now["loss_db"], f"{low:.3f}-{high:.3f}", scores["link"]["probes_per_frame"], tops]
         rows[name].append("" if policy.probing else np.mean([loss(scores, h) for h in range(HORIZONS)]))
 
-    for name, model, budget in (("trained", site_model, 2.1), ("`general`", "general", 3.2)):
+    for name, model, budget in (("trained", site_model, 2.1), ("`general`", "general", 3.1)):
         system = ModelSystem(api.load_model(model))
         add(f"{name}, `adaptive`", system, api.Policy())
         add(f"{name}, `probe_budget` {budget}", system, api.Policy(probe_budget=budget))
