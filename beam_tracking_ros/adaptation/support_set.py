@@ -19,6 +19,7 @@ from beam_tracking_ros.drives.spill import Spill
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.tracking.blockage.skyline import SKYLINE
 from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.inputs.observation import Observation
 from beam_tracking_ros.tracking.losses import best_of
@@ -102,7 +103,9 @@ class SupportSet:
     def _add_sweeps(self, labelled: list[tuple[Window, np.ndarray]]) -> None:
         for window, powers in labelled:
             frame, shapes = window[-1], self.model.card.views
-            if is_sweep(powers) and all(view.shape == shapes.get(name) for name, view in frame.views.items()):
+            if is_sweep(powers) and all(
+                view.shape == shapes.get(name) for name, view in frame.views.items() if name != SKYLINE
+            ):
                 views = [each.views for each in window]
                 self._add(frame.site, Example(frame.stamp, frame.motion, powers, views))
 

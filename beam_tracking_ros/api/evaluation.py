@@ -130,7 +130,7 @@ def evaluate(
     first = models[0] if models else as_model(UNTRAINED)
     # A model's grid and base station fill in what a bag leaves unsaid, so only equal ones can share frames.
     apart = [each for each in models if each.card.site != first.card.site]
-    views = {view for each in models if each not in apart for view in each.card.views}
+    views = {view for each in models if each not in apart for view in each.card.frame_views}
     views |= {view for each in customs for view in each.views}
     learnt = [span for each in models for span in each.card.learnt_from]
     learnt += [span for each in customs for span in each.learnt_from]

@@ -49,7 +49,7 @@ def forecasts(
     """Each slot's forecast and, under probing, the beam served. Beams have the radio's own ids."""
     policy, selection, model = as_policy(feedback), Selection.parse(drives, fold), as_model(model)
     topics, site, conditions = as_topics(site, topics), as_site(site), Conditions(radio_named(radio))
-    everything = read_drives(bag, model.card.views, site, model.card.site, topics, selection.may_need)
+    everything = read_drives(bag, model.card.frame_views, site, model.card.site, topics, selection.may_need)
     chosen = selection.for_testing(everything)
     numbers = (drive.first + slot for drive in chosen for slot in range(len(drive)))
     for number, played in zip(numbers, play(ModelSystem(model), chosen, policy, conditions), strict=True):

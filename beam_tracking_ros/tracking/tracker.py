@@ -11,6 +11,7 @@ import numpy as np
 from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.batches import Steps
+from beam_tracking_ros.tracking.blockage.guide import Guide
 from beam_tracking_ros.tracking.filter.belief import Belief, Sensed
 from beam_tracking_ros.tracking.filter.interface import Timing
 from beam_tracking_ros.tracking.lines.lattice import Beliefs, Expectation, Lattice
@@ -44,6 +45,7 @@ class Tracker:
         self.probes_per_slot = 0.0  # a running mean
         self._credit = 0.0  # probes saved against the budget
         self._opened, self._strays, self._slots = False, 0, 0
+        self._guide: Guide | None = None
         radio.clock.begin_drive()
 
     @property
@@ -52,7 +54,13 @@ class Tracker:
         return self._history.newest_taken.beliefs[self.lattice.leading]
 
     def decide(
-        self, stamp: int, sensed: Sensed, reports: list[Report], step: float, wanted: np.ndarray
+        self,
+        stamp: int,
+        sensed: Sensed,
+        reports: list[Report],
+        step: float,
+        wanted: np.ndarray,
+        guide: Guide | None = None,
     ) -> Steps[Verdict]:
         """One slot. `reports` have arrived since the last; `step` is the seconds between horizons.
 
@@ -60,6 +68,10 @@ class Tracker:
         """
         radio, lattice, policy = self._radio, self.lattice, self.policy
         radio.slots.note(stamp)
+        guide = guide if policy.mode == "adaptive" else None  # it must be free to choose probes
+        if guide and guide is not self._guide:
+            guide.begin_drive()
+        self._guide = guide
         self._file(reports, stamp, sensed)
         slot = self._slot_at(stamp, sensed)
 
@@ -71,6 +83,10 @@ class Tracker:
         at_use = -1 if policy.lead_time else 0
         expected = [outlook.losses[at_use] for outlook in outlooks]
         lattice.serve(beliefs, expected, stamp, sensed, radio, policy.tolerated_loss)
+        if guide:
+            due = stamp + round(policy.lead_time * SECOND)
+            if (beam := guide.beam(stamp, due, lattice.beam, self._delay)) != lattice.beam:
+                lattice.keep(beam)
         slot.asked = yield from self._choose_probes(stamp, beliefs, outlooks, wanted)
 
         slot.aim = lattice.aim(outlooks)
@@ -163,6 +179,8 @@ class Tracker:
         hearing = Hearing(slot.stamp, readings, asked, None, timing, slot.sensed, not slot.learnt)
         beliefs = yield from self.lattice.after(last.beliefs, hearing, slot.aim, self.policy)
         if heard.any():
+            if self._guide:
+                self._guide.hear(slot.stamp, readings, beliefs[0].scalars)
             slot.learnt = True
             self._opened = self._opened or bool(asked.all() or is_label or is_sweep(reported))
         return beliefs
@@ -191,6 +209,8 @@ class Tracker:
         probes = yield from self.lattice.probes(beliefs, outlooks, allowance, pending)
         if policy.mode == "adaptive":
             probes[self.lattice.looks(beliefs, self._radio, price)] = True
+        if self._guide and (advised := self._guide.probes(stamp, probes, self._delay)).sum() <= most:
+            probes = advised
         if instant:
             probes |= wanted
         if self.lattice.monitor.doubts_signal and probes.any() and not probes[beam := self.lattice.beam]:
@@ -217,6 +237,11 @@ class Tracker:
             if on_a_turn and now - slot.stamp < delay + radio.period / 2:
                 pending = pending | slot.asked
         return pending
+
+    @property
+    def _delay(self) -> float:
+        """s from a probe until a decision can rest on it."""
+        return max(self._radio.delay or 0, self._radio.period) / SECOND
 
     def _power(self) -> float:
         return math.nan if self.policy.mode in ("none", "best") else self.lattice.power

@@ -10,6 +10,7 @@ from beam_tracking_ros.sensing.maps.coordinates import RECEIVER_TAIL, TRANSMITTE
 from beam_tracking_ros.sensing.maps.voxels import BASE_STATION, VEHICLE
 from beam_tracking_ros.sensing.readings import CoordinateMatrix, VoxelMatrix
 from beam_tracking_ros.sensing.site import Grid
+from beam_tracking_ros.tracking.blockage.skyline import SKYLINE, skyline
 from beam_tracking_ros.tracking.inputs.sensor_views import SENSOR_VIEWS
 
 # The strip runs from a little behind the vehicle (0) to a little behind the base station (1).
@@ -81,5 +82,6 @@ VIEWS = {
     "coordinates": View(("objects", "coordinates", "lidar"), lambda frame: frame.coordinates),
     "voxel_strip": View(("lidar", "voxels"), _voxel_strip),
     "coordinate_strip": View(("objects", "coordinates", "lidar"), _coordinate_strip),
+    SKYLINE: View(("lidar", "objects"), skyline, np.float32),
     **{name: View((sensor,), make, np.uint8) for name, (sensor, make) in SENSOR_VIEWS.items()},
 }

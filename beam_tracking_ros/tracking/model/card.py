@@ -9,6 +9,7 @@ from pydantic import Field
 from beam_tracking_ros.common.settings import Settings
 from beam_tracking_ros.radio.codebook import Codebook
 from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.tracking.blockage.skyline import SKYLINE
 
 FORMAT_VERSION = 2
 HORIZONS = 5
@@ -60,6 +61,11 @@ class ModelCard(Settings):
     calibration: Calibration = Calibration()
     learnt_from: tuple[tuple[str, int, int], ...] = Field((), description="drive fingerprint, first, end")
     training: dict[str, Any] = Field({}, description="settings, data and validation figures")
+
+    @property
+    def frame_views(self) -> tuple[str, ...]:
+        """What a running link takes of a frame: the encoder's inputs, and the view that no network needs."""
+        return *self.views, SKYLINE
 
     @property
     def input_signature(self) -> str:

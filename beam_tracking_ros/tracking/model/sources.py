@@ -7,6 +7,8 @@ from beam_tracking_ros.sensing.readings import SECOND, Report
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
 from beam_tracking_ros.tracking.batches import Call, Steps
+from beam_tracking_ros.tracking.blockage.guide import Guide
+from beam_tracking_ros.tracking.blockage.skyline import SKYLINE
 from beam_tracking_ros.tracking.filter.belief import Sensed
 from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
 from beam_tracking_ros.tracking.filter.order import filter_order, rank_order
@@ -31,6 +33,8 @@ class Sources:
         self._core = predictor and FrameCore(predictor, filter_order(codebook), model.card.step)
         self._core_probes = model.core_probes(site, codebook)
         self.wanted = np.zeros(codebook.size, bool)  # probes that a core of format 1 asks for in this slot
+        self.guide: Guide | None = None  # from the first skyline on
+        self._can_guide = self.array_yaw is not None and Guide.suits(codebook)
         self._kind = id(model), site.model_dump_json(), codebook.model_dump_json()
         self._observation: Observation | None = None
         self._place = np.full((1, PLACE_SIZE), np.nan, np.float32)
@@ -88,6 +92,9 @@ class Sources:
             self._place, priors = yield Call(self._kind, self._sense, inputs)
             self._priors = priors[0]
         self._observation = observation
+        if self._can_guide and SKYLINE in observation.views:
+            self.guide = self.guide or Guide(self._codebook)
+            self.guide.see(observation.stamp, self._place[0], observation.views[SKYLINE])
 
     def _sense(self, motion: np.ndarray, views: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """Of n frames: their places, and their priors (n, horizons, sources, beams)."""

@@ -1,0 +1,1 @@
+"""Foresees from a LIDAR when the direct path will be cut, and keeps the way round ready."""
