@@ -4,7 +4,7 @@
 #   scripts/build_models.sh [FOLDER]            everything, and the demo drive: about 40 minutes and 8 GB on two cores
 #   scripts/build_models.sh --filters [FOLDER]  keeps their encoders and supports, and fine-tunes only their filters,
 #                                               on fewer drives. It is enough after `general` has changed, and
-#                                               the shipped files had this second pass.
+#                                               the shipped `canyon` and `roundabout` had this second pass.
 set -euo pipefail
 package="$(cd "$(dirname "$0")/.." && pwd)/beam_tracking_ros"
 shipped="$package/tracking/model/shipped"
@@ -37,7 +37,7 @@ beamtrack train canyon canyon_clean --sensors gnss,lidar --val-drives 0-191 --ou
 beamtrack train roundabout roundabout_clean --sensors gnss,lidar --val-drives 0-84 \
   --out "$shipped/roundabout.beam" --overwrite
 
-[ -d roadside ] || beamtrack simulate roadside roadside --seed 1 --episodes 160
+[ -d roadside ] || beamtrack simulate roadside roadside --seed 1 --episodes 88
 beamtrack train roadside --preset few-shot --fold 0/5 --out "$shipped/roadside.beam" --overwrite
 
 beamtrack simulate canyon "$package/nodes/demo_drive" --seed 9 --episodes 1 --set steps=180 \

@@ -136,15 +136,19 @@ def test_each_baseline_takes_the_head_start_where_the_supports_tell_nothing(meth
 
 def test_the_experiment_writes_its_figures_and_plots(home_bag, away_bag, tmp_path, monkeypatch):
     monkeypatch.setattr("beam_tracking_ros.experiments.few_shot.protocol.TEST_EPISODES", 2)
-    monkeypatch.setattr("beam_tracking_ros.experiments.few_shot.methods.TUNING_EPISODES", 1)
+    monkeypatch.setattr("beam_tracking_ros.experiments.few_shot.protocol.TUNING_EPISODES", 1)
     monkeypatch.setattr("beam_tracking_ros.experiments.few_shot.parts.TENTHS", (3, 7))
     monkeypatch.setattr("beam_tracking_ros.experiments.few_shot.parts.MODULE_COUNTS", (2,))
-    monkeypatch.setattr("beam_tracking_ros.experiments.few_shot.parts.SEEDS", 1)
+    monkeypatch.setattr(
+        "beam_tracking_ros.experiments.few_shot.experiment.PAPER_SIZES", [(32, 4, 9), (32, 8, 9)]
+    )
     results = run([home_bag, away_bag], tmp_path, steps=1, layout="street")
     assert json.loads((tmp_path / "few-shot.json").read_text()) == results
     assert len(list(tmp_path.glob("few-shot-*.png"))) == 7
     assert all(len(row) == len(header) for _, header, rows in tables(results) for row in rows)
     assert {"few-shot, zero-shot", "paper-few-shot, zero-shot"} < set(results["protocol"]["rows"])
+    sizes, compared = results["protocol"]["sizes"].values(), results["protocol"]["rows"]["paper-few-shot"]
+    assert len(sizes) == 2 and compared["5-shot"] == max(sizes, key=lambda each: each["validation"])["5-shot"]
     assert set(results["shares"]["3/7"]) == {"few-shot", "fine-tuning", "MAML", "Meta-SGD"}
     with pytest.raises(InputError, match="exists"):
         run([home_bag], tmp_path)

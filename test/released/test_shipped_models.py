@@ -9,16 +9,12 @@ pytestmark = needs_sionna
 
 EPISODES = {"canyon": 3, "roundabout": 2, "roadside": 1}
 SEED = 77  # the models learn from seed 1
-# The shipped `roadside` learnt from a red car with a prompt receiver, and a faultless array.
-AS_LEARNT = {"traffic.linked_car": "red", "traffic.look_alikes": 0, "sensors.gnss.lag": [0, 0.1]} | {
-    f"radio.{name}_error": 0 for name in ("yaw", "spacing")
-}
 
 
 @pytest.fixture(scope="module", params=EPISODES)
 def scene_and_bag(request, tmp_path_factory):
     bag = tmp_path_factory.mktemp(request.param) / "bag"
-    api.simulate(request.param, bag, episodes=EPISODES[request.param], seed=SEED, jobs=1, settings=AS_LEARNT)
+    api.simulate(request.param, bag, episodes=EPISODES[request.param], seed=SEED, jobs=1)
     return request.param, bag
 
 

@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from beam_tracking_ros.api.options import PathLike, as_topics, files_read
 from beam_tracking_ros.api.training import training_settings
@@ -12,6 +13,7 @@ from beam_tracking_ros.common.errors import InputError, require
 from beam_tracking_ros.common.outputs import PLOT, SCORES, check_outputs, whole_output
 from beam_tracking_ros.common.yaml_files import read_yaml
 from beam_tracking_ros.drives.drives import Drive, read_drives
+from beam_tracking_ros.experiments.few_shot.boxes import drawn_bags
 from beam_tracking_ros.experiments.few_shot.report import Results, plot_all
 from beam_tracking_ros.learning.settings import PaperFewShot, TrainingSettings
 from beam_tracking_ros.sensing.site import Site
@@ -19,10 +21,10 @@ from beam_tracking_ros.tracking.inputs.sensor_views import VIEW_OF_SENSOR, view_
 
 logger = logging.getLogger(__name__)
 
-SIMULATED_EPISODES, SIMULATED_SEED = 160, 1
-# What two cores can train in a minute. A settings file with `paper_few_shot` replaces it.
-SMALL_PAPER = PaperFewShot(side=32, width=8, ways=8, queries=16, objective="cross-entropy")
-SMALL_PAPER_STEPS = 900
+SIMULATED_EPISODES, SIMULATED_SEED = 88, 1
+# The paper's network as far as a CPU trains it: side, width and steps. Validation picks one.
+# A settings file with `paper_few_shot` replaces them all.
+PAPER_SIZES = ((32, 8, 1000), (32, 16, 1000), (64, 8, 1000), (32, 8, 3000))
 
 
 def run(
@@ -37,32 +39,40 @@ def run(
     steps: int | None = None,
     overwrite: bool = False,
 ) -> Results:
-    """Write `few-shot.json` and the plots into `out`. Without bags, `roadside` is simulated there."""
+    """Write `few-shot.json` and the plots into `out`.
+
+    Without bags, `roadside` is simulated there. In place of bags, a folder of DeepSense's boxes may be given.
+    """
     if unknown := set(parts) - set(FEW_SHOT_PARTS):
         raise InputError(f"there is no part '{min(unknown)}': choose from {', '.join(FEW_SHOT_PARTS)}")
     summary = Path(out) / "few-shot.json"
     plots = [(plot, PLOT) for plot in Path(out).glob("few-shot-*.png")]
     check_outputs([(summary, SCORES), *plots], overwrite, files_read(*bags, config, site=site))
     settings = training_settings(config, site=site, seed=seed, steps=steps, preset="few-shot")
-    paper = settings
+    paper = [settings]
     if not (config and "paper_few_shot" in (read_yaml(Path(config)) or {})):
-        small = {"paper_few_shot": SMALL_PAPER, "steps": steps or SMALL_PAPER_STEPS}
-        paper = settings.model_copy(update=small)
+        paper = [_scaled_down(settings, *size) for size in PAPER_SIZES]
     require("torch", "train")
     from beam_tracking_ros.experiments.few_shot.parts import run_parts
 
+    bags = [bag for each in bags for bag in (drawn_bags(Path(each), Path(out)) or [Path(each)])]
     drives = _read(bags or [_simulated(Path(out))], paper, parts, as_topics(site))
     results = {
         "bags": sorted({str(drive.bag) for drive in drives}),
         "simulated": any(drive.site.simulated for drive in drives),
         "frames": sum(map(len, drives)),
         "seed": settings.seed,
-        "paper_few_shot": paper.paper_few_shot.model_dump() | {"steps": paper.steps},
+        "paper_few_shot": [each.paper_few_shot.model_dump() | {"steps": each.steps} for each in paper],
     } | run_parts(drives, parts, layout, settings, paper)
     plot_all(results, Path(out))
     with whole_output(summary, overwrite) as draft:
         draft.write_text(json.dumps(results, indent=1))
     return results
+
+
+def _scaled_down(settings: TrainingSettings, side: Any, width: int, steps: int) -> TrainingSettings:
+    size = PaperFewShot(side=side, width=width, ways=8, queries=16, objective="cross-entropy")
+    return settings.model_copy(update={"paper_few_shot": size, "steps": min(steps, settings.steps or steps)})
 
 
 def _simulated(out: Path) -> Path:
@@ -76,9 +86,10 @@ def _simulated(out: Path) -> Path:
 
 
 def _read(
-    bags: Sequence[PathLike], settings: TrainingSettings, parts: Sequence[str], topics: dict[str, str]
+    bags: Sequence[PathLike], paper: Sequence[TrainingSettings], parts: Sequence[str], topics: dict[str, str]
 ) -> list[Drive]:
-    sides = [None, settings.paper_few_shot.side] if {"protocol", "modules"} & set(parts) else [None]
+    settings, square = paper[0], sorted({each.paper_few_shot.side for each in paper})
+    sides = [None, *square] if {"protocol", "modules"} & set(parts) else [None]
     sensors = [sensor for sensor in VIEW_OF_SENSOR if settings.sensors is None or sensor in settings.sensors]
     views = [view_name(sensor, side) for sensor in sensors for side in sides]
     drives = [drive for bag in bags for drive in read_drives(bag, views, settings.site, topics=topics)]

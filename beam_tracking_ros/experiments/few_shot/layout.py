@@ -71,4 +71,4 @@ def new_layout(drives: Sequence[Drive], layout: str, settings: TrainingSettings,
 
 def _present(scores: Scores) -> Figures:
     now = scores["horizons"][0]
-    return {"loss_db": now["loss_db"], "top_1": now["top_k"][0]}
+    return {"loss_db": now["loss_db"], "top_1": now["top_k"][0], "interval": now["loss_db_interval"]}

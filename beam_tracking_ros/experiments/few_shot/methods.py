@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,7 +19,14 @@ from beam_tracking_ros.experiments.few_shot.meta_learners import (
     Learner,
     tuned_learner,
 )
-from beam_tracking_ros.experiments.few_shot.protocol import SHOTS, WAYS, Figures, Protocol, Scorer
+from beam_tracking_ros.experiments.few_shot.protocol import (
+    TASK_QUERIES,
+    WAYS,
+    Figures,
+    Protocol,
+    Scorer,
+)
+from beam_tracking_ros.experiments.few_shot.track_maps import with_tracks
 from beam_tracking_ros.learning.data.sensor_cache import rows_of
 from beam_tracking_ros.learning.data.tasks import Task, draw_task
 from beam_tracking_ros.learning.export import as_network, as_tensors
@@ -30,10 +38,10 @@ from beam_tracking_ros.learning.workers import Workers
 from beam_tracking_ros.networks.papers.few_shot import RelationNetwork
 from beam_tracking_ros.networks.tracker.azimuth import AzimuthEncoder, Located, relate, sighting
 from beam_tracking_ros.tracking.model.relation import window_features
-from beam_tracking_ros.tracking.site.beam_directions import fit_sines, nominal_sines
+from beam_tracking_ros.tracking.site.beam_directions import fit_sines, nominal_sines, position_inputs
 
 OURS, PAPER = "few-shot", "paper-few-shot"
-META_EPISODES, TUNING_EPISODES = 80, 4
+META_EPISODES, TIMED_EPISODES = 80, 15
 # The baselines read the encoder's belief about the direction as a smooth code, which a classifier can
 # learn from one example.
 CODE_SINES, CODE_WIDTH = torch.linspace(-0.85, 0.85, 96), 0.03
@@ -41,7 +49,6 @@ ZERO_SHOT = ", zero-shot"  # ends the name of a method that gets no supports
 # The paper's network knows no directions. Its head start is one more support for each beam, see `_nominal`.
 NOMINAL_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)  # of that support in the score
 NOMINAL_FRAMES = 8  # of each beam that was trained on
-TASK_QUERIES = 128  # outside the test
 CHUNK = 128  # frames
 
 Curve = list[Figures]
@@ -76,7 +83,7 @@ class Encoded:
         located = Located(*torch.zeros(3, len(protocol.corpus), len(encoder.azimuths)))
         views = {key: protocol.cleared[key] for name in encoder.views for key in (name, f"has_{name}")}
         for chunk in np.array_split(frames, len(frames) // CHUNK + 1):
-            inputs = rows_of(views, chunk) | {"far_end": np.full((len(chunk), 2), np.nan, np.float32)}
+            inputs = rows_of(views, chunk) | position_inputs(protocol.lesson.far_ends(chunk))
             parts = encoder.locate(as_tensors(inputs, encoder.pointing.device))
             for whole, part in zip(located, parts, strict=True):
                 whole[chunk] = part.cpu()
@@ -156,14 +163,23 @@ class Related:
     def zero_shot(self, episode: Task) -> np.ndarray:
         return self.scores(episode, 1.0)
 
-    def tuned(self, validation: dict[int, list[Task]]) -> Scorer:
-        """With the best share for each number of shots on these episodes."""
+    def tuned(self, validation: dict[int, list[Task]]) -> tuple[Scorer, float]:
+        """With the best share for each number of shots on these episodes; and its mean top-1 on them."""
 
-        def hits(episodes: list[Task], share: float) -> int:
-            return sum(int((self.scores(e, share).argmax(axis=1) == e.answers).sum()) for e in episodes)
+        def top_1(shots: int, share: float) -> float:
+            hits = [self.scores(each, share).argmax(axis=1) == each.answers for each in validation[shots]]
+            return float(np.concatenate(hits).mean())
 
-        shares = {shots: max(NOMINAL_SHARES, key=partial(hits, own)) for shots, own in validation.items()}
-        return lambda episode: self.scores(episode, shares[episode.supports.shape[1]])
+        shares = {shots: max(NOMINAL_SHARES, key=partial(top_1, shots)) for shots in validation}
+        reached = float(np.mean([top_1(*each) for each in shares.items()]))
+        return lambda episode: self.scores(episode, shares[episode.supports.shape[1]]), reached
+
+
+class TrainedPaper(NamedTuple):
+    figures: Figures
+    zero_shot: Figures
+    validation: float  # top-1 outside the test
+    curve: Curve
 
 
 def _nominal(features: np.ndarray, best: np.ndarray, sines: np.ndarray) -> np.ndarray:
@@ -176,37 +192,36 @@ def _nominal(features: np.ndarray, best: np.ndarray, sines: np.ndarray) -> np.nd
 
 def train_paper(
     protocol: Protocol, settings: TrainingSettings, workers: Workers, watch: bool = False
-) -> tuple[Scorer, Scorer, Curve]:
-    """Its scores with supports and without, and its accuracy while it trained."""
+) -> TrainedPaper:
     torch.manual_seed(settings.seed)
     lesson, trainer = protocol.lesson, Trainer(settings, workers)
     names = set(paper_few_shot.views({"camera", "lidar", "radar"}, settings)) & set(lesson.view_shapes)
-    networks = paper_few_shot.networks_for({n: lesson.view_shapes[n] for n in names}, settings.paper_few_shot)
     cleared = {key: protocol.cleared[key] for name in names for key in (name, f"has_{name}")}
+    cleared = with_tracks(cleared, lesson.far_ends(np.arange(len(lesson))), settings.field_of_view)
+    networks = paper_few_shot.networks_for({n: cleared[n].shape[1:] for n in names}, settings.paper_few_shot)
     relation = networks["relation"]
     assert isinstance(relation, RelationNetwork)
     anchors = protocol.training[shots_of_each(lesson.best[protocol.training], NOMINAL_FRAMES)]
-    validation = {
-        shots: protocol.episodes(protocol.tuning, shots, TUNING_EPISODES, TASK_QUERIES) for shots in SHOTS
-    }
+    validation = protocol.tuning_episodes
     tuning = [np.r_[each.queries, each.supports.ravel()] for own in validation.values() for each in own]
     frames = np.unique(np.concatenate([protocol.test, anchors, *tuning]))
 
-    def scorers() -> tuple[Scorer, Scorer]:
+    def related() -> Related:
         chunks = np.array_split(frames, len(frames) // CHUNK + 1)
         windows = (paper_few_shot.windows_of(lesson, cleared, chunk) for chunk in chunks)
         encoded = np.concatenate([window_features(as_network(networks["window"]), each) for each in windows])
         sines = nominal_sines(lesson.ranked)
         nominal = _nominal(encoded[np.searchsorted(frames, anchors)], lesson.best[anchors], sines)
-        related = Related(
+        return Related(
             relation, frames, *(torch.tensor(x, device=workers.device) for x in (encoded, nominal))
         )
-        return related.tuned(validation), related.zero_shot
 
     stage = paper_few_shot.episode_stage(networks, lesson, cleared, trainer)
     stage.rounds = 6
-    curve = _fit(stage, trainer, (lambda: protocol.score(scorers()[0])) if watch else None)
-    return *scorers(), curve
+    curve = _fit(stage, trainer, (lambda: protocol.score(related().tuned(validation)[0])) if watch else None)
+    trained = related()
+    scorer, reached = trained.tuned(validation)
+    return TrainedPaper(protocol.score(scorer), protocol.score(trained.zero_shot), reached, curve)
 
 
 def against_baselines(encoded: Encoded, shots: int, meta_episodes: int = META_EPISODES) -> dict[str, Figures]:
@@ -223,7 +238,7 @@ def against_baselines(encoded: Encoded, shots: int, meta_episodes: int = META_EP
 
     def figures(scorer: Scorer, adapt: Callable[[Task], object]) -> Figures:
         seconds = []
-        for episode in episodes:
+        for episode in episodes[:TIMED_EPISODES]:
             started = time.thread_time()
             adapt(episode)
             seconds.append(time.thread_time() - started)
@@ -235,7 +250,7 @@ def against_baselines(encoded: Encoded, shots: int, meta_episodes: int = META_EP
         )
         return scored | {"learning_rate": learner.rate, "head_start": learner.head_start}
 
-    validation = [task(each) for each in protocol.episodes(protocol.tuning, shots, TUNING_EPISODES)]
+    validation = [task(each) for each in protocol.tuning_episodes[shots]]
     learners = {
         name: tuned_learner(name, WAYS, draw, validation, meta_episodes).eval() for name in INNER_STEPS
     }
@@ -244,13 +259,13 @@ def against_baselines(encoded: Encoded, shots: int, meta_episodes: int = META_EP
 
 
 def references(protocol: Protocol) -> dict[str, dict[str, Figures]]:
-    """What needs no camera, LIDAR or radar: the last frame's sweep, or GNSS with the same supports."""
+    """What needs no camera, LIDAR or radar: the last frame's sweep, or the same positions and supports."""
     corpus = protocol.corpus
 
     def last_sweep(episode: Task) -> np.ndarray:
         return -corpus.losses[corpus.windows(episode.queries, 2)[:, 0]][:, episode.beams]
 
-    place = corpus.far_ends(np.arange(len(corpus)))
+    place = protocol.lesson.far_ends(np.arange(len(corpus)))
     sines = place[:, 1] / np.linalg.norm(place[:, :3], axis=1)
     sightings, usual = np.c_[np.nan_to_num(sines), np.isfinite(sines)], nominal_sines(corpus.ranked)
 

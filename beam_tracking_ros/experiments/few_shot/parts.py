@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
 
 import torch
 
@@ -21,7 +20,6 @@ logger = logging.getLogger(__name__)
 
 MAIN_TENTHS, TENTHS = 7, (1, 3, 5, 7, 9)  # of the episodes that train
 MODULE_COUNTS = (2, 3, 4)
-SEEDS = 3
 
 
 def run_parts(
@@ -29,8 +27,9 @@ def run_parts(
     parts: Sequence[str],
     layout: str | None,
     settings: TrainingSettings,
-    paper: TrainingSettings,
+    paper: Sequence[TrainingSettings],
 ) -> Figures:
+    """`paper` has the sizes of the paper's network to try, from the smallest."""
     layout = chosen_layout(drives, layout) if "layout" in parts else None  # refuse before the long work
     results = {}
     with joined_workers() as workers:
@@ -45,53 +44,55 @@ def run_parts(
     return results
 
 
-def _means(runs: Sequence[dict[str, Figures]]) -> dict[str, Figures]:
-    return {
-        shots: {
-            key: None if value is None else fmean(run[shots][key] for run in runs)
-            for key, value in figures.items()
-        }
-        for shots, figures in runs[0].items()
-    }
+def _size(settings: TrainingSettings) -> str:
+    size = settings.paper_few_shot
+    return f"side {size.side}, width {size.width}" + (f", {settings.steps} steps" if settings.steps else "")
 
 
 @dataclass
 class _Study:
     drives: Sequence[Drive]
     settings: TrainingSettings
-    paper: TrainingSettings
+    paper: Sequence[TrainingSettings]
     workers: Workers
     left_out: str
 
     def protocol(self) -> Figures:
         rows = {name: dict(figures) for name, figures in self._compared.items()}
-        rows |= {PAPER: self._paper[0], OURS + ZERO_SHOT: self._main.score(self._ours[0].zero_shot)}
-        rows |= {PAPER + ZERO_SHOT: self._paper[1]} | methods.references(self._main)
-        return {"rows": rows, "curves": {OURS: self._ours[1], PAPER: self._paper[2]}}
+        sizes = {
+            _size(each): methods.train_paper(self._main, each, self.workers, watch=True)
+            for each in self.paper
+        }
+        chosen = max(sizes.values(), key=lambda each: each.validation)
+        rows |= {PAPER: chosen.figures, OURS + ZERO_SHOT: self._main.score(self._ours[0].zero_shot)}
+        rows |= {PAPER + ZERO_SHOT: chosen.zero_shot} | methods.references(self._main)
+        return {
+            "rows": rows,
+            "curves": {OURS: self._ours[1], PAPER: chosen.curve},
+            "sizes": {name: each.figures | {"validation": each.validation} for name, each in sizes.items()},
+            "test_passes": len(set(self._main.corpus.episode_of[self._main.test])),
+        }
 
     def sensors(self) -> Figures:
-        """Means over a few seeds: the camera alone comes closer to fusion than one training can tell."""
-        sets = {sensor: [view] for sensor, view in VIEW_OF_SENSOR.items() if view in self._views}
-        rows = {}
-        for name, views in (sets | {"fusion": self._views}).items():
-            encoders = [self._ours[0]] if name == "fusion" else []
-            for repeat in range(len(encoders), SEEDS):
-                settings = self.settings.model_copy(update={"seed": self.settings.seed + repeat})
-                encoders.append(methods.train_ours(self._main, views, settings, self.workers)[0])
-            rows[name] = _means([self._main.score(each) for each in encoders])
-        return {"rows": rows, "seeds": SEEDS}
+        alone = {
+            sensor: methods.train_ours(self._main, [view], self.settings, self.workers)[0]
+            for sensor, view in VIEW_OF_SENSOR.items()
+            if view in self._views
+        }
+        return {
+            "rows": {
+                name: self._main.score(each) for name, each in (alone | {"fusion": self._ours[0]}).items()
+            }
+        }
 
     def modules(self) -> Figures:
-        rows, usual = {}, self.paper.paper_few_shot
+        """At the smallest size."""
+        rows, usual = {}, self.paper[0]
         for kind in ("transformers", "convolutions"):
             for count in MODULE_COUNTS:
-                size = usual.model_copy(update={kind: count})
-                if size == usual:
-                    rows[f"{count} {kind}"] = self._paper[0]
-                    continue
-                settings = self.paper.model_copy(update={"paper_few_shot": size})
-                scorer, _, _ = methods.train_paper(self._main, settings, self.workers)
-                rows[f"{count} {kind}"] = self._main.score(scorer)
+                size = usual.paper_few_shot.model_copy(update={kind: count})
+                settings = usual.model_copy(update={"paper_few_shot": size})
+                rows[f"{count} {kind}"] = methods.train_paper(self._main, settings, self.workers).figures
         return {"rows": rows}
 
     def shares(self) -> Figures:
@@ -120,11 +121,6 @@ class _Study:
     @cached_property
     def _ours(self) -> tuple[Encoded, Curve]:
         return methods.train_ours(self._main, self._views, self.settings, self.workers, watch=True)
-
-    @cached_property
-    def _paper(self) -> tuple[Figures, Figures, Curve]:
-        scorer, zero_shot, curve = methods.train_paper(self._main, self.paper, self.workers, watch=True)
-        return self._main.score(scorer), self._main.score(zero_shot), curve
 
     @cached_property
     def _compared(self) -> dict[str, Figures]:

@@ -1,11 +1,11 @@
 """The few-shot paper's protocol: train on frames whose best codeword is odd, test on those where it is even.
 
 Unlike there, test frames also come from other episodes than training frames, and queries than supports.
-Networks get camera, LIDAR and radar, and each frame's best beam: no position, and no powers.
+Networks get camera, LIDAR and radar, and each frame's best beam, but no powers. As in DeepSense's challenge,
+a sample is five frames, and positions in the first two tell which vehicle is the link.
 """
 
 import copy
-import itertools
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -16,15 +16,18 @@ from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.drives.corpus import Corpus, common_codebook, median_step
 from beam_tracking_ros.drives.drives import Drive
 from beam_tracking_ros.drives.splits import episode_of, hold_out
+from beam_tracking_ros.evaluation.metrics import interval
 from beam_tracking_ros.learning.data.bags import view_shapes
 from beam_tracking_ros.learning.data.sensor_cache import cleared_views
 from beam_tracking_ros.learning.data.tasks import Task, draw_task
 from beam_tracking_ros.tracking.filter.order import rank_order
 from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.losses import assumed_loss_table
+from beam_tracking_ros.tracking.model.relation import WINDOW
 
 WAYS, SHOTS = 32, (1, 5)
-TEST_EPISODES = 40
+TEST_EPISODES, TUNING_EPISODES = 120, 12
+TASK_QUERIES = 128  # outside the test
 FEWEST_EPISODES = 3  # on either side of a split
 NIGHT_SCENARIOS = ("deepsense-33", "deepsense-34")
 
@@ -58,6 +61,16 @@ def split_drives(drives: Sequence[Drive], share: float, seed: int) -> tuple[list
     return ordered[:cut], ordered[cut:]
 
 
+def early_places(corpus: Corpus) -> np.ndarray:
+    """Each frame's place, carried forward from the positions in the first two frames of its window."""
+    first, second = corpus.windows(np.arange(len(corpus)), WINDOW)[:, :2].T
+    places, seconds = corpus.places[second], corpus.seconds[:, None]
+    moved = np.nan_to_num(places[:, :2] - corpus.places[first, :2])
+    places[:, 3:5] = moved / (seconds[second] - seconds[first]).clip(1e-3)
+    places[:, :2] += places[:, 3:5] * (seconds - seconds[second])
+    return places
+
+
 class Protocol:
     """One split. `lesson` is what training may see of `corpus`."""
 
@@ -71,15 +84,17 @@ class Protocol:
         self.seed = seed
         self.night = np.array([at_night(drive) for drive in corpus.drives])[corpus.drive_of]
         tested = corpus.drive_of >= len(fitted) + len(validation)
-        odd = corpus.labelled & (rank_order(codebook)[corpus.best] % 2 == 0)  # the paper counts from 1
-        even = corpus.labelled & ~odd
+        earlier = np.arange(len(corpus)) - corpus.starts[corpus.drive_of]
+        sampled = corpus.labelled & (earlier >= min(WINDOW, corpus.lengths.max()) - 1)
+        odd = sampled & (rank_order(codebook)[corpus.best] % 2 == 0)  # the paper counts from 1
+        even = sampled & ~odd
         self.training = np.flatnonzero(odd[: corpus.fitted_count])
         self.tuning, self.test = np.flatnonzero(even & ~tested), np.flatnonzero(even & tested)
 
         self.lesson = lesson = copy.copy(corpus)
         lesson.backgrounds, lesson.labelled = corpus.backgrounds, odd & ~tested
         lesson.table = assumed_loss_table(corpus.ranked)
-        lesson.losses, lesson.yaws = lesson.table[corpus.best], corpus.yaws * np.nan
+        lesson.losses, lesson.places = lesson.table[corpus.best], early_places(corpus)
 
     @cached_property
     def cleared(self) -> Arrays:
@@ -93,6 +108,11 @@ class Protocol:
     def test_episodes(self) -> dict[int, list[Task]]:
         return {shots: self.episodes(self.test, shots, TEST_EPISODES) for shots in SHOTS}
 
+    @cached_property
+    def tuning_episodes(self) -> dict[int, list[Task]]:
+        """Of the even beams too, but outside the test. They choose every method's settings."""
+        return {shots: self.episodes(self.tuning, shots, TUNING_EPISODES, TASK_QUERIES) for shots in SHOTS}
+
     def score(self, scorer: Scorer, shots: Sequence[int] = SHOTS) -> dict[str, Figures]:
         return {f"{each}-shot": self._figures(scorer, self.test_episodes[each]) for each in shots}
 
@@ -100,8 +120,10 @@ class Protocol:
         places = np.concatenate(
             [(np.argsort(-scorer(each), axis=1) == each.answers[:, None]).argmax(axis=1) for each in episodes]
         )
-        night = self.night[list(itertools.chain.from_iterable(each.queries for each in episodes))]
+        queries = np.concatenate([each.queries for each in episodes])
+        night = self.night[queries]
         figures: Figures = {f"top_{k}": float(np.mean(places < k)) for k in (1, 2, 3)}
+        figures["top_1_interval"] = interval(places == 0, self.corpus.episode_of[queries])
         for name, chosen in (("day", ~night), ("night", night)):
             figures[name] = float(np.mean(places[chosen] == 0)) if chosen.any() else None
-        return figures | {"ways": min(len(each.beams) for each in episodes)}
+        return figures | {"ways": float(np.mean([len(each.beams) for each in episodes]))}

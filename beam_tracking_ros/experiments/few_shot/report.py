@@ -1,6 +1,6 @@
 """The few-shot experiment's results as tables and plots."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,15 +33,20 @@ def tables(results: Results) -> Iterator[TextTable]:
             header = ["", *(f"{shots} {key.replace('_', '-')}" for shots in SHOTS for key in keys)]
             rows = results[part]["rows"].items()
             cells = [
-                [name, *(percent(row[shots][key]) for shots in SHOTS for key in keys)] for name, row in rows
+                [name, *(_cell(row[shots], key) for shots in SHOTS for key in keys)] for name, row in rows
             ]
             yield TextTable(f"{TITLES[part]} (%)", header, cells)
     if "protocol" in results:
+        cells = [
+            [name, percent(row["validation"]), *(_cell(row[shots], "top_1") for shots in SHOTS)]
+            for name, row in results["protocol"]["sizes"].items()
+        ]
+        yield TextTable("Top-1 by the size of paper-few-shot (%)", ["", "validation", *SHOTS], cells)
         cells = [[name, *(f"{each:.2f}" for each in times)] for name, times in _milliseconds(results).items()]
         yield TextTable("Adapting to one episode's encoded supports (ms)", ["", *SHOTS], cells)
     if shares := results.get("shares"):
         cells = [
-            [f"{name}, {shots}", *(percent(each[name][shots]["top_1"]) for each in shares.values())]
+            [f"{name}, {shots}", *(_cell(each[name][shots], "top_1") for each in shares.values())]
             for shots in SHOTS
             for name in next(iter(shares.values()))
         ]
@@ -54,8 +59,19 @@ def tables(results: Results) -> Iterator[TextTable]:
         yield TextTable(f"Layout '{layout['layout']}', feedback none", header, cells)
 
 
+def _bounds(interval: list[float] | None, written: Callable[[float], str]) -> str:
+    return f" ({'-'.join(map(written, interval))})" if interval else ""
+
+
+def _cell(figures: Results, key: str) -> str:
+    return percent(figures[key]) + _bounds(figures.get(f"{key}_interval"), lambda share: f"{100 * share:.0f}")
+
+
 def _loss(row: Results, suffix: str) -> list[str]:
-    return [number(row.get(f"loss_db{suffix}")), percent(row.get(f"top_1{suffix}"))]
+    return [
+        number(row.get(f"loss_db{suffix}")) + _bounds(row.get(f"interval{suffix}"), number),
+        percent(row.get(f"top_1{suffix}")),
+    ]
 
 
 def _milliseconds(results: Results) -> dict[str, list[float]]:
@@ -98,6 +114,11 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
                     name: [row[shots][key] for key in keys] for name, row in results[part]["rows"].items()
                 }
                 _bars(axes, rows, tuple(key.replace("_", "-") for key in keys), "accuracy")
+                if keys == TOPS:
+                    spans = [
+                        row[shots]["top_1_interval"] or [np.nan] * 2 for row in results[part]["rows"].values()
+                    ]
+                    axes.vlines(np.arange(len(rows)) - 0.8 / len(keys), *np.transpose(spans), colors="black")
             yield part, figure
     if "protocol" in results:
         figure, panels = _panels("Accuracy while training", SHOTS)

@@ -1,4 +1,7 @@
-"""Few-shot episodes of C ways and Q shots. Supports and queries never share a stretch of traffic."""
+"""Few-shot episodes of C ways and Q shots.
+
+Supports and queries are of one site, since arrays differ. They never share a stretch of traffic.
+"""
 
 from dataclasses import dataclass
 
@@ -31,6 +34,9 @@ def draw_task(
 
     A beam with fewer frames than `shots` repeats some.
     """
+    sites = corpus.site_of[frames]
+    usable = [site for site in np.unique(sites) if np.ptp(corpus.episode_of[frames[sites == site]])]
+    frames = frames[sites == random.choice(usable)] if usable else frames
     stretches, best = corpus.episode_of[frames], corpus.best[frames]
     known, wanted = np.unique(stretches), min(ways, len(np.unique(best)))
     found: tuple[np.ndarray, np.ndarray] | None = None

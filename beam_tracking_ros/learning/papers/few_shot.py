@@ -20,7 +20,7 @@ from beam_tracking_ros.tracking.inputs.sensor_views import VIEW_OF_SENSOR, view_
 from beam_tracking_ros.tracking.model.relation import WINDOW, stacked_maps, window_features
 
 STEPS = 2000
-VALIDATION_EPISODES = 4
+VALIDATION_EPISODES = 16
 
 
 def views(sensors: set[str], settings: TrainingSettings) -> list[str]:
@@ -30,6 +30,9 @@ def views(sensors: set[str], settings: TrainingSettings) -> list[str]:
 def networks_for(shapes: dict[str, tuple[int, ...]], size: PaperFewShot) -> Networks:
     channels = [shapes[name][0] for name in sorted(shapes)]
     encoder = WindowEncoder(channels, size.side, size.width, size.convolutions, size.transformers)
+    for layer in encoder.modules():
+        if isinstance(layer, nn.Conv3d):  # with few channels, a CPU trains a third faster in this layout
+            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last_3d)
     return {"window": encoder, "relation": RelationNetwork(8 * size.width)}
 
 
@@ -79,9 +82,8 @@ def episode_stage(networks: Networks, corpus: Corpus, cleared: Arrays, trainer: 
         costs = []
         for _ in range(VALIDATION_EPISODES):
             episode = next(batches(random))
-            queries = random.permutation(held_out[np.isin(corpus.best[held_out], episode.beams)])[
-                : chosen.queries
-            ]
+            here = held_out[corpus.site_of[held_out] == corpus.site_of[episode.queries[0]]]
+            queries = random.permutation(here[np.isin(corpus.best[here], episode.beams)])[: chosen.queries]
             if len(queries):
                 answers = (corpus.best[queries, None] == episode.beams).argmax(axis=1)
                 episode = Task(episode.beams, episode.supports, queries, answers)

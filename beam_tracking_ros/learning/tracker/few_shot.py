@@ -17,7 +17,7 @@ from beam_tracking_ros.networks.papers.tracking import SelectionCore
 from beam_tracking_ros.networks.tracker.azimuth import AzimuthEncoder, relate
 from beam_tracking_ros.tracking.inputs.features import Arrays
 from beam_tracking_ros.tracking.inputs.sensor_views import VIEW_OF_SENSOR
-from beam_tracking_ros.tracking.site.beam_directions import nominal_sines
+from beam_tracking_ros.tracking.site.beam_directions import nominal_sines, position_inputs
 
 BATCH, EPOCHS, WEIGHT_DECAY = 32, 24, 0.1
 JUDGED_LOSS = 2.0  # dB; in validation, larger losses count as this much
@@ -81,7 +81,7 @@ class AzimuthLesson(nn.Module):
 
     def _loss(self, frames: np.ndarray, random: np.random.Generator | None) -> Tensor:
         corpus, device = self._corpus, self.alignments.device
-        inputs = rows_of(self._cleared, frames) | {"far_end": corpus.far_ends(frames)[:, :2]}
+        inputs = rows_of(self._cleared, frames) | position_inputs(corpus.far_ends(frames))
         turns, stretches = (0.05 * self.alignments).split(1, 1)
         usual = self._usual.to(device)
         by_site = usual * (1 + stretches) + turns * (1 - usual.square()).sqrt()
@@ -114,6 +114,7 @@ class AzimuthLesson(nn.Module):
             inputs[name][mirrored, by_azimuth] = inputs[name][mirrored, by_azimuth, :, ::-1]
         far_end += random.normal(0, random.choice(POSITION_ERRORS, (len(frames), 1)), far_end.shape)
         far_end[mirrored, 1] *= -1
+        inputs["velocity"][mirrored, 1] *= -1
         far_end[share(UNPLACED)] = np.nan
         if "camera" in inputs:
             for row in np.flatnonzero(share(REPAINTED) & np.isfinite(far_end[:, 0])):

@@ -20,6 +20,10 @@ COLUMN_ANGLE = 2 * sector.HALF_ANGLE / COLUMNS
 PATCH = (4, 2)  # rows and columns of a view that make one cell
 CELL, TOKEN, WIDTH = 8, 16, 32  # features of a cell, of a sensor's column, and of a fused column
 POSITION_ERRORS = (0.5, 1.0, 2.0, 4.0, 8.0)  # m; the position is offered blurred by each
+# A fix may be this many s old. So the vehicle is somewhere on the *track*: its way ahead for that long.
+LONGEST_LAG = 2.0
+TRACK_WIDTH, NEAR_SIDE = 1.75, 0.9  # m: half a lane; from a vehicle's side, which sensors see, to its antenna
+OFF_TRACK = 0.25  # what lies beside the track is dimmed to this, not erased: the fix may be wrong
 UNSEEN = 0.003  # the probability that the best beam is anywhere at all
 SAME_VEHICLE = 0.06  # in sines
 
@@ -58,13 +62,14 @@ class ViewColumns(nn.Module):
 
 
 class AzimuthEncoder(nn.Module):
-    """Takes any of the views "camera", "birds_eye" and "radar"; "far_end" (n, 2), NaN if unknown; and
-    "pointing" (n, beams). Gives "evidence", "encoded" and "sighting".
+    """Takes any of the views "camera", "birds_eye" and "radar"; "far_end" (n, 2), NaN if unknown, and its
+    "velocity" (n, 2); and "pointing" (n, beams). Gives "evidence", "encoded" and "sighting".
     """
 
     azimuths: Tensor
     lens: Tensor
     errors: Tensor
+    cells: Tensor
     pointing: Tensor
 
     def __init__(self, views: dict[str, tuple[int, ...]], pointing: np.ndarray, field_of_view: float) -> None:
@@ -72,6 +77,7 @@ class AzimuthEncoder(nn.Module):
         azimuths = torch.tensor(sector.column_azimuths(COLUMNS), dtype=torch.float32)
         self.register_buffer("azimuths", azimuths, persistent=False)
         self.register_buffer("errors", torch.tensor(POSITION_ERRORS)[:, None], persistent=False)
+        self.register_buffer("cells", polar_cells(sector.ROWS, sector.COLUMNS), persistent=False)
         self.register_buffer("lens", _lens(azimuths, field_of_view))
         self.register_buffer("pointing", torch.tensor(pointing))  # where the beams usually point
         self.views = nn.ModuleDict({name: ViewColumns(*shape[:2]) for name, shape in views.items()})
@@ -98,10 +104,14 @@ class AzimuthEncoder(nn.Module):
         }
 
     def locate(self, inputs: Tensors) -> Located:
+        known = (~inputs["far_end"][:, :1, None].isnan()).float()
+        start, way = track_of(inputs)
+        kept = 1 - (1 - OFF_TRACK) * known * (1 - on_track(self.cells, start, way))
         tokens = [
-            self._tokens(name, inputs[name]) * inputs[f"has_{name}"][:, None, None] for name in self.views
+            self._tokens(name, inputs[name], kept[:, None]) * inputs[f"has_{name}"][:, None, None]
+            for name in self.views
         ]
-        stacked = torch.stack([*tokens, self._position_tokens(inputs["far_end"])], 1)
+        stacked = torch.stack([*tokens, self._position_tokens(start, way) * known], 1)
         # Attention across the sensors: in each column, all of them decide how much each one is heard.
         heard = self.attention(stacked.flatten(1, 2)).softmax(1)[:, :, None] * stacked.size(1)
         columns = self.mix((stacked * heard).flatten(1, 2))
@@ -112,7 +122,8 @@ class AzimuthEncoder(nn.Module):
         sines = (self.azimuths + COLUMN_ANGLE * shifts).sin() * (1 - 0.02 * dips)
         return Located(logits.log_softmax(1), sines, 0.003 + 0.02 * widths.clamp(max=4).exp())
 
-    def _tokens(self, name: str, view: Tensor) -> Tensor:
+    def _tokens(self, name: str, view: Tensor, kept: Tensor) -> Tensor:
+        """`kept` (n, 1, rows, columns) weighs the cells of a map."""
         network, levels = self.views[name], view.float() / 128
         assert isinstance(network, ViewColumns)
         if name == "radar":  # the velocity map's columns are no azimuths: each row's mean speed stands for it
@@ -122,15 +133,45 @@ class AzimuthEncoder(nn.Module):
                 weights @ self.azimuths.repeat_interleave(2)[:, None] / (weights.sum(3, keepdim=True) + 1)
             )
             levels = torch.cat([by_angle.square(), 4 * speeds * by_angle], 1)
-        columns = network(levels)
+        columns = network(levels if name == "camera" else levels * kept)
         return network.columns(columns @ self.lens if name == "camera" else columns).relu()
 
-    def _position_tokens(self, far_end: Tensor) -> Tensor:
-        known = (~far_end[:, :1, None].isnan()).float()
-        x, y = known_or_zero(far_end)[:, :, None].split(1, 1)
-        beside = y * self.azimuths.cos() - x * self.azimuths.sin()  # m from each column's line of sight
-        blurs = (-0.5 * (beside / self.errors).square().clamp(max=40)).exp()
-        return self.position(torch.cat([blurs, beside * blurs[:, 2:3]], 1)).relu() * known
+    def _position_tokens(self, start: Tensor, way: Tensor) -> Tensor:
+        fix, gap = beside_track(self.azimuths, start, way)
+        misses = torch.cat([fix, gap.expand(-1, len(POSITION_ERRORS) - 1, -1)], 1)  # the first trusts the fix
+        blurs = (-0.5 * (misses / self.errors).square().clamp(max=40)).exp()
+        return self.position(torch.cat([blurs, (fix / 4).tanh() * blurs[:, 2:3]], 1)).relu()
+
+
+def track_of(inputs: Tensors) -> tuple[Tensor, Tensor]:
+    """The track's start, and the way from there to its end: (n, 2) m each, and 0 where unknown."""
+    return known_or_zero(inputs["far_end"]), LONGEST_LAG * known_or_zero(inputs["velocity"])
+
+
+def beside_track(azimuths: Tensor, start: Tensor, way: Tensor) -> tuple[Tensor, Tensor]:
+    """(n, 1, azimuths) m to the left of each line of sight: the track's start, and its nearest point."""
+    left = torch.stack([-azimuths.sin(), azimuths.cos()])
+    first, last = (start @ left)[:, None], ((start + way) @ left)[:, None]
+    return first, torch.minimum(first, last).relu() - (-torch.maximum(first, last)).relu()
+
+
+def on_track(cells: Tensor, start: Tensor, way: Tensor) -> Tensor:
+    """(n, rows, columns): 1 where a cell shows a vehicle on the track, falling to 0 beside it.
+
+    `cells` (2, rows, columns) hold x and y.
+    """
+    start = start * (1 - NEAR_SIDE / (start.square().sum(1, keepdim=True) + 1).sqrt())
+    (x, y), (dx, dy) = (cells - start[..., None, None]).unbind(1), way[..., None, None].unbind(1)
+    along = ((x * dx + y * dy) / (dx * dx + dy * dy + 1e-3)).clamp(0, 1)
+    beside = ((x - along * dx).square() + (y - along * dy).square()) / TRACK_WIDTH**2
+    return 1 / (1 + beside.square())
+
+
+def polar_cells(rows: int, columns: int) -> Tensor:
+    """(2, rows, columns): x and y of the cells of a map of range and azimuth."""
+    ranges = sector.REACH * (1 - (torch.arange(rows)[:, None] + 0.5) / rows)
+    azimuths = torch.tensor(sector.column_azimuths(columns), dtype=torch.float32)
+    return torch.stack([ranges * azimuths.cos(), ranges * azimuths.sin()])
 
 
 def _lens(azimuths: Tensor, field_of_view: float) -> Tensor:

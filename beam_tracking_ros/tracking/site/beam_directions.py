@@ -53,6 +53,11 @@ def fit_sines(usual: np.ndarray, sightings: np.ndarray, losses: np.ndarray) -> n
     return (usual + basis @ correction).astype(np.float32)
 
 
+def position_inputs(place: np.ndarray) -> dict[str, np.ndarray]:
+    """What the encoder takes of rows of `Place`."""
+    return {"far_end": place[:, :2], "velocity": place[:, 3:5]}
+
+
 @dataclass(frozen=True, eq=False)
 class BeamDirections:
     sines: np.ndarray  # (beams,)
@@ -68,7 +73,7 @@ class BeamDirections:
 
     def inputs(self, place: np.ndarray) -> dict[str, np.ndarray]:
         """The encoder's inputs besides the views. The position tells which visible vehicle is meant."""
-        return {"far_end": place[:, :2], "pointing": np.repeat(self.sines[None], len(place), axis=0)}
+        return position_inputs(place) | {"pointing": np.repeat(self.sines[None], len(place), axis=0)}
 
     def look_up(self, sightings: np.ndarray) -> MapEntries:
         """One frame shows no motion, so it gives one horizon, which stands for all."""
