@@ -169,6 +169,14 @@ class Lattice:
             now = outlook.probabilities[0], outlook.losses[0]
             bids = yield from line.bids(belief, *now, allowance, pending[beams])
             stake = self._handover.stakes[array]
+            # An elevation that hardly changes can wait for one probe's answer before the next.
+            if (
+                axis == 1
+                and panel.grid.sines is not None
+                and abs(line.speed) < 1
+                and not panel.left.is_hidden
+            ):
+                stake = stake * ~pending[beams]
             worth[beams] = np.maximum(worth[beams], np.maximum(bids.nearby[0], bids.searching[0]) * stake)
             offers.append((beams, bids))
         probes, is_adaptive = best_probes(worth[None], allowance)[0], math.isfinite(allowance.price.item())

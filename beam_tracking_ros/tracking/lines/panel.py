@@ -13,6 +13,7 @@ from beam_tracking_ros.sensing.readings import SECOND
 from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.batches import Steps
 from beam_tracking_ros.tracking.filter.belief import Belief, BeliefFilter, Sensed
+from beam_tracking_ros.tracking.inputs.geometry import Course
 from beam_tracking_ros.tracking.lines.layout import BeamGrid, Cell
 from beam_tracking_ros.tracking.lines.line import Hearing, Line, replaced
 from beam_tracking_ros.tracking.paths.challenger import Challenger
@@ -63,6 +64,8 @@ class Panel:
         others = tuple(2 + each for each in range(len(self.lines)) if each != axis)
         priors = sensed.priors[:, :, self.grid.cells].sum(axis=others)
         priors /= priors.sum(axis=2, keepdims=True) + np.float32(1e-12)
+        if axis and self.left.is_hidden:  # the site memory would call this line back to the blocked path
+            return Sensed(Course(*(each * False for each in sensed.course)), priors)
         return Sensed(sensed.course.seen_from(self.grid.position), priors)
 
     def after(
@@ -145,12 +148,12 @@ class Panel:
         self._jumps += 1
         self.reserve.serves = False
         level, period = float(whole.readings[self.grid.cells[cell]]), whole.timing.period.item()
-        moved = []
+        moved, is_far = [], lobe.apart(2, 0.5)[self.grid.index_of(self.grid.cells[cell])] > 1
         for axis, (belief, own, place) in enumerate(zip(beliefs, lobe.estimates, cell, strict=True)):
             rate, by = own.rate, place - round(own.centre)
-            if abs(by) > 2 * own.width + 0.5:  # a reflection's way is longer, so it turns more slowly
+            if is_far:  # a reflection's way is longer, so it turns more slowly
                 rate = self.left.speeds[axis] * period if self.left.is_hidden else rate / 3
-            belief = replaced(belief, centre=place if by else own.centre, rate=rate, level=level)
+            belief = replaced(belief, centre=place if by or is_far else own.centre, rate=rate, level=level)
             moved.append(belief._replace(per_beam=np.roll(belief.per_beam, by, axis=1)))
         return moved
 
@@ -162,10 +165,13 @@ class Panel:
         course = whole.sensed.course.seen_from(self.grid.position)
         turn = course.turn.item() if course.known.item() else None
         self.left.follow(lobe, [each.speed for each in self.lines], turn, seconds)
+        # One line may pass through a null while another still hears the link.
+        level = max(line.implied, float(np.fmax.reduce(readings))) if len(self.lines) > 1 else line.implied
+        has_collapsed = line.has_collapsed and not level > line.monitor.clear_level - settings.BLOCKED_DROP
         if self._is_alone and (lobe.hides_paths or self.reserve.serves):
             self.reserve.hear(whole.stamp, readings, lobe, self.left.level, seconds)
-            if line.has_collapsed or before.first.level - line.implied > settings.BLOCKED_DROP:
-                self.reserve.stand_in(line.implied)
-        if line.has_collapsed:
+            if has_collapsed or before.first.level - level > settings.BLOCKED_DROP:
+                self.reserve.stand_in(level)
+        if has_collapsed:
             self._scout.note_blockage()
             line.doubt_all(policy.tolerated_loss)

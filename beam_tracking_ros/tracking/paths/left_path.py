@@ -52,4 +52,5 @@ class LeftPath:
         return (1 + lobe.apart(1 + spread, spread + self._strayed, self._centres)) ** -2
 
     def _is_at(self, lobe: MainLobe) -> bool:
-        return bool(self.doubt(lobe)[lobe.apart(1, 0).argmin()] > 0.3)
+        """By the first axis alone, since the far end may have turned meanwhile."""
+        return bool(self.doubt(lobe)[lobe.grid.places[0] == lobe.cell[0]].max() > 0.3)

@@ -43,4 +43,5 @@ class MainLobe:
 
     def most(self) -> np.ndarray:
         """dB that it may give each beam, given that its peak is not known exactly."""
-        return self.first.level - np.minimum(DB_A_WIDTH * self.apart(1, 0.3), self.first.depth)
+        slack = 0.3 if len(self.estimates) == 1 else 1.0  # on a grid the lobe may lie askew
+        return self.first.level - np.minimum(DB_A_WIDTH * self.apart(1, slack), self.first.depth)

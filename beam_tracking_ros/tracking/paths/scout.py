@@ -62,7 +62,7 @@ class Scout:
         rate = 2 * self._blockages / settings.HABIT_WINDOW
         saving = rate * delay * max(lobe.first.depth - settings.SEARCH_DROP, 0)
         lobes = self._size / math.prod(max(1.5 * each.width, 1) for each in lobe.estimates)
-        looks = min(saving / price, self._size / 80) * max(lobes / 50, 1)  # more places take more looks
+        looks = min(saving / price, self._size / 64) * max(lobes / 50, 1)  # more places take more looks
         if not (count := self._ahead.afford(looks)):
             return []
         weights = ANYWHERE / self._size + reserve.haunts * (AT_HAUNTS / (reserve.haunts.sum() + 1))
