@@ -52,5 +52,6 @@ class LeftPath:
         return (1 + lobe.apart(1 + spread, spread + self._strayed, self._centres)) ** -2
 
     def _is_at(self, lobe: MainLobe) -> bool:
-        """By the first axis alone, since the far end may have turned meanwhile."""
-        return bool(self.doubt(lobe)[lobe.grid.places[0] == lobe.cell[0]].max() > 0.3)
+        """By the array's own axes alone, since the far end may have turned meanwhile."""
+        own = lobe.cell[: 1 if lobe.grid.sines is None else 2]
+        return bool(self.doubt(lobe)[lobe.grid.beams.searchsorted(lobe.grid.cells[own])].max() > 0.3)
