@@ -10,6 +10,7 @@ import logging
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,8 +19,15 @@ from rosbags.highlevel import AnyReader
 from support.tables import print_table
 
 from beam_tracking_ros import api
-from beam_tracking_ros.evaluation.metrics import served_losses
+from beam_tracking_ros.drives.drives import Drive
+from beam_tracking_ros.drives.spill import Spill
+from beam_tracking_ros.evaluation.comparison import ALPHA_BETA, SWEEP_EVERY_SLOT
+from beam_tracking_ros.evaluation.metrics import OUTAGE_LOSS, interval, served_losses
+from beam_tracking_ros.evaluation.replay import ModelSystem
 from beam_tracking_ros.nodes.ros.transport import local_environment
+from beam_tracking_ros.tracking.blockage.skyline import BEARINGS, OPEN, SKYLINE
+from beam_tracking_ros.tracking.inputs.features import Arrays
+from beam_tracking_ros.tracking.model.model import load_model
 
 # Test bags have another seed than the shipped models' training bags, which scripts/build_models.sh makes.
 BAGS = {
@@ -118,6 +126,69 @@ def blockage() -> None:
     print(f"\nThree slots after a blockage ends, {back} of {len(later)} are within 1 dB")
 
 
+def with_views(drives: list[Drive], change: Callable[[int, int], Arrays]) -> list[Drive]:
+    """`change` gives the views of a drive's slot, by their numbers."""
+    spill = Spill()
+    return [
+        replace(
+            drive,
+            spilled=[{n: spill.add(v) for n, v in change(i, slot).items()} for slot in range(len(drive))],
+        )
+        for i, drive in enumerate(drives)
+    ]
+
+
+def lidar_faults(drives: list[Drive]) -> dict[str, Callable[[int, int], Arrays]]:
+    def turned(drive: int, slot: int) -> Arrays:
+        views, is_late = drives[drive].views(slot), 2 * slot >= len(drives[drive])
+        return views | {SKYLINE: np.roll(views[SKYLINE], 10 * is_late)} if SKYLINE in views else views
+
+    return {
+        "shows other traffic": lambda drive, slot: drives[drive - len(drives) // 2].views(slot),
+        "is turned by 15° in mid-drive": turned,
+        "stops in mid-drive": lambda drive, slot: (
+            drives[drive].views(slot) if 2 * slot < len(drives[drive]) else {}
+        ),
+        "sees nothing in the way": lambda drive, slot: {SKYLINE: np.full(BEARINGS.shape, OPEN, np.float32)},
+    }
+
+
+def foresight() -> None:
+    # The first 30 episodes share their seed with the drives on which `canyon`'s filter was tuned.
+    policy = api.Policy()
+    evaluation = api.evaluate(simulated("canyon_test"), "canyon", policy, radio="slow", drives="120-399")
+    comparison, canyon = evaluation.comparison, evaluation.systems[0]
+    position_only = trained("canyon_without_lidar", simulated("canyon"), sensors=("gnss",))
+    general, without = (ModelSystem(load_model(str(each))) for each in ("general", position_only))
+    drives = list(comparison.drives)
+    blind = with_views(drives, lambda *_: {})
+    runs = {
+        "`canyon`": evaluation.runs[canyon.name],
+        "`canyon`, LIDAR withheld": comparison.run(canyon, policy, blind),
+        "trained without the LIDAR": comparison.run(without, policy, blind),
+        "`general`": comparison.run(general, policy),
+        "`general`, LIDAR withheld": comparison.run(general, policy, blind),
+    }
+    for fault, change in lidar_faults(drives).items():
+        runs[f"`canyon`, the LIDAR {fault}"] = comparison.run(canyon, policy, with_views(drives, change))
+    rows = {}
+    for name, own in runs.items():
+        link = comparison.score(own, policy)["link"]
+        down = np.concatenate(
+            [np.where(run.in_hand, served_losses(run) > OUTAGE_LOSS, np.nan) for run in own]
+        )
+        low, high = interval(down, np.concatenate([[run.drive.episode] * len(run.drive) for run in own]))
+        rows[name] = [
+            f"{link['outage']:.1%} ({low:.1%} to {high:.1%})",
+            link["loss_db"],
+            link["probes_per_frame"],
+        ]
+    for name in (ALPHA_BETA, SWEEP_EVERY_SLOT):
+        link = evaluation.results["baselines"][name]["link"]
+        rows[name] = [f"{link['outage']:.1%}", link["loss_db"], link["probes_per_frame"]]
+    print_table("Canyon, slow radio", ["Outage", "Loss, dB", "Probes a slot"], rows)
+
+
 def rig() -> None:
     """Record with the live nodes, train and track, as docs/vehicle.md says."""
     if not (recording := arguments.out / "rig_day1").exists():
@@ -135,7 +206,7 @@ def rig() -> None:
     print_table("An unknown rig", ["Loss, dB", "Probes a slot"], rows)
 
 
-PARTS = {each.__name__: each for each in (shipped, on_vehicle, blockage, rig)}
+PARTS = {each.__name__: each for each in (shipped, on_vehicle, blockage, foresight, rig)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

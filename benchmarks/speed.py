@@ -160,7 +160,7 @@ def our_tracker() -> Callable[[Frame, np.ndarray], object]:
     link = Link(model, api.Policy())
 
     def forecast(frame: Frame, sweep: np.ndarray) -> None:
-        link.observe(observation := Observation.of(frame, model.card.views))
+        link.observe(observation := Observation.of(frame, model.card.frame_views))
         made = link.decide(frame.stamp)
         assert len(made.beams) and (observation.views or not frame.index)
         link.report(Report(made.stamp, np.where(made.probes, sweep, np.float32("nan"))))

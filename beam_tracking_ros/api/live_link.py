@@ -141,7 +141,7 @@ class LiveLink:
         self._frame = next(reversed(self._fusion.flush()), self._frame)  # a decision waits for no sensor
         if self._frame is not None:
             frame, self._frame = self._frame, None
-            self._link.observe(Observation.of(frame, self._model.card.views))
+            self._link.observe(Observation.of(frame, self._model.card.frame_views))
         forecast = self._link.decide(stamp).by_id()
         probes = tuple(forecast.probed.tolist())
         return Decision(forecast.beam, probes, forecast.state.value, forecast.power, forecast)

@@ -60,7 +60,7 @@ class System(Protocol):
 
 class ModelSystem:
     def __init__(self, model: Model) -> None:
-        self.model, self.name, self.views = model, model.name, model.card.views
+        self.model, self.name, self.views = model, model.name, model.card.frame_views
 
     def step(self, drives: Sequence[Drive]) -> float:
         return self.model.card.step if self.model.trained else median_step(drives)
@@ -104,7 +104,9 @@ def read_for(
 def _read_some(
     bag: Path, numbers: set[int], model: Model, overrides: Site, topics: dict[str, str] | None
 ) -> list[Drive]:
-    return read_drives(bag, model.card.views, overrides, model.card.site, topics, lambda n, _: n in numbers)
+    return read_drives(
+        bag, model.card.frame_views, overrides, model.card.site, topics, lambda n, _: n in numbers
+    )
 
 
 class PlayedSlot(NamedTuple):

@@ -117,7 +117,9 @@ class Link:
                 else:
                     self._inbox.extend(Report(each.stamp, each.powers[place.by_id]) for each in reports)
                 return self.latest or latest
-        verdict = yield from tracker.decide(stamp, sensed, reports, step, place.sources.wanted)
+        verdict = yield from tracker.decide(
+            stamp, sensed, reports, step, place.sources.wanted, place.sources.guide
+        )
         self._teach_spotters(place, tracker)
         probabilities, choices, beam = verdict.probabilities, verdict.losses.argmin(axis=1), verdict.beam
         if own_forecast is not None:

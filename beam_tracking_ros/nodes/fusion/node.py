@@ -188,7 +188,7 @@ class FusionNode(BaseNode):
             return delivery
         card = (self._tracker.needs if self._tracker else self._needs).card
         try:
-            return delivery._replace(item=Observation.of(frame, card.views))
+            return delivery._replace(item=Observation.of(frame, card.frame_views))
         except InputError as error:
             self.complain(error)
             return None
