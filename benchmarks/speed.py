@@ -245,8 +245,8 @@ def reports(folder: Path) -> Iterator[Row]:
 
 
 def links(folder: Path) -> Iterator[Row]:
-    for count in (32, 64, 128):
-        ours = live("links", "--links", count, seconds=4)
+    for count in (8, 16, 32, 64, 128):
+        ours = live("links", "--links", count, seconds=3)
         work, note = f"{count} links at 50 Hz: answered within a slot", ours["note"]
         yield Row(work, ours["within_a_slot"] / ours["seconds"], "a second", "all", 50 * count, note)
 
