@@ -142,7 +142,11 @@ def on_rig(scenes: list, radio: rig.Radio) -> list[float]:
 
 
 def arrays() -> None:
-    rigs = {"21 x 3 beams": array_rigs.planar, "16 x 8 pairs": array_rigs.pairs}
+    rigs = {
+        "21 x 3 beams": array_rigs.planar,
+        "16 x 8 pairs": array_rigs.pairs,
+        "64 shuffled": array_rigs.shuffled,
+    }
     rows = {name: on_rig(list(map(make, arguments.seeds)), rig.SLOW) for name, make in rigs.items()}
     print_table("Grids on the test rig, radio slow", RIG_HEADER, rows)
 

@@ -48,6 +48,13 @@ def pairs(seed=0, seconds=60.0, beams=16, receive_beams=8, elements=(12, 8), **s
     return with_codebook(scene, angles=angles.tolist(), receive_beams=receive_beams)
 
 
+def shuffled(seed=0, seconds=60.0):
+    """The rig's row of 64 beams, numbered at random. The tracker is told nothing of them."""
+    scene = rig.mixed_drive(seed, seconds)
+    powers = scene.powers[:, np.random.default_rng(0).permutation(64)]
+    return with_codebook(replace(scene, powers=powers), beams=64)
+
+
 def stations(seed=0, seconds=60.0):
     """One drive past each of STATIONS alone. A truck hides the car from one, and then from the other."""
     track, trucks = rig.mixed_route(seed, seconds)

@@ -1,7 +1,5 @@
 """Blockages on the test rig: the reflection is ready when one begins, and the end is not missed."""
 
-from dataclasses import replace
-
 import array_rigs
 import numpy as np
 import pytest
@@ -52,12 +50,7 @@ def test_neither_a_true_order_nor_noise_is_sorted(sweeps):
 
 
 def test_the_order_is_learnt_while_driving_and_kept_in_the_memory_file(tmp_path):
-    def shuffled(seed, seconds):
-        scene = rig.mixed_drive(seed, seconds)
-        powers = scene.powers[:, np.random.default_rng(0).permutation(64)]
-        return array_rigs.with_codebook(replace(scene, powers=powers), beams=64)
-
-    first, second, file = shuffled(1, 12), shuffled(2, 4), tmp_path / "site.memory"
+    first, second, file = array_rigs.shuffled(1, 12), array_rigs.shuffled(2, 4), tmp_path / "site.memory"
     with api.LiveLink(site=first.site, memory_file=file) as link:
         rig.drive(link, first)
     known, new = (

@@ -171,7 +171,8 @@ class Panel:
         if self._is_alone and (lobe.hides_paths or self.reserve.serves):
             self.reserve.hear(whole.stamp, readings, lobe, self.left.level, seconds)
             if has_collapsed or before.first.level - level > settings.BLOCKED_DROP:
-                self.reserve.stand_in(level)
+                # Under a narrow lobe a fall may be the step to the next beam, which the filter then hears.
+                self.reserve.stand_in(float(np.fmax.reduce(readings, initial=lobe.first.level)))
         if has_collapsed:
             self._scout.note_blockage()
             line.doubt_all(policy.tolerated_loss)

@@ -42,7 +42,7 @@ class Reserve:
 
     def stand_in(self, level: float) -> None:
         """The link has just fallen to `level` dB, and may fall further before the next report."""
-        if not self.serves and self.power > level - SLACK:
+        if not self.serves and self.power > level - 1:
             self.serves, self._tried = True, None
 
     def note_slot(self, stamp: int) -> None:
