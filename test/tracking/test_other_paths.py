@@ -46,7 +46,7 @@ def test_shuffled_beams_are_put_back_in_the_order_of_their_angles():
 )
 def test_neither_a_true_order_nor_noise_is_sorted(sweeps):
     neighbours = Neighbours(48)
-    assert not any([neighbours.hear(sweep) for sweep in sweeps])
+    assert not any(neighbours.hear(sweep) for sweep in sweeps)
 
 
 def test_the_order_is_learnt_while_driving_and_kept_in_the_memory_file(tmp_path):
