@@ -7,6 +7,7 @@ data="${DATA:-$here/../../shared/data}"
 
 if [ -d "$data" ]; then
   python "$here/general.py" "$out/general" measured measured_arrays --data "$data"
+  python "$here/sensors.py" boxes masks test_rig --data "$data" --seeds 0 1 2
   python "$here/real_data.py" "$data" "$out/real"
 else
   echo "No real datasets at $data: set DATA to include them" >&2

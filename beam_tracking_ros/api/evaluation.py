@@ -30,6 +30,7 @@ from beam_tracking_ros.evaluation.metrics import Airtime, Scores, is_scorable
 from beam_tracking_ros.evaluation.radios import Impairments, conditions_for, named_radios
 from beam_tracking_ros.evaluation.replay import ModelSystem, Run, System, read_for
 from beam_tracking_ros.sensing.site import Site
+from beam_tracking_ros.tracking.model.installation import searched_sensors
 from beam_tracking_ros.tracking.model.model import UNTRAINED, Model
 from beam_tracking_ros.tracking.policy import Policy
 
@@ -132,11 +133,14 @@ def evaluate(
     apart = [each for each in models if each.card.site != first.card.site]
     views = {view for each in models if each not in apart for view in each.card.frame_views}
     views |= {view for each in customs for view in each.views}
+    searched = sorted(
+        {sensor for each in models if each not in apart for sensor in searched_sensors(each.card)}
+    )
     learnt = [span for each in models for span in each.card.learnt_from]
     learnt += [span for each in customs for span in each.learnt_from]
     everything = []
     for path in paths:
-        everything += read_drives(path, views, site, first.card.site, topics, selection.may_need)
+        everything += read_drives(path, views, site, first.card.site, topics, selection.may_need, searched)
     scored, others, left_out = _choose(everything, selection, learnt)
     # Each model keeps its own step. The baselines take the first trained model's.
     step = next((each.card.step for each in models if each.trained), systems[0].step(scored))

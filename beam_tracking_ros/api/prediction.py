@@ -29,6 +29,7 @@ from beam_tracking_ros.sensing.readings import SECOND
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.forecast import Forecast, top_beams
 from beam_tracking_ros.tracking.model.card import HORIZONS
+from beam_tracking_ros.tracking.model.installation import searched_sensors
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.policy import Policy
 
@@ -49,7 +50,8 @@ def forecasts(
     """Each slot's forecast and, under probing, the beam served. Beams have the radio's own ids."""
     policy, selection, model = as_policy(feedback), Selection.parse(drives, fold), as_model(model)
     topics, site, conditions = as_topics(site, topics), as_site(site), Conditions(radio_named(radio))
-    everything = read_drives(bag, model.card.frame_views, site, model.card.site, topics, selection.may_need)
+    card, searched = model.card, searched_sensors(model.card)
+    everything = read_drives(bag, card.frame_views, site, card.site, topics, selection.may_need, searched)
     chosen = selection.for_testing(everything)
     numbers = (drive.first + slot for drive in chosen for slot in range(len(drive)))
     for number, played in zip(numbers, play(ModelSystem(model), chosen, policy, conditions), strict=True):

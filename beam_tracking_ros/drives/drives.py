@@ -23,6 +23,7 @@ from beam_tracking_ros.sensing.readings import (
     Candidates,
     Cloud,
     Detections,
+    OwnPrior,
     Reading,
     Report,
     Stamped,
@@ -36,6 +37,7 @@ from beam_tracking_ros.tracking.reports import is_sweep, merged_powers, nearest_
 
 logger = logging.getLogger(__name__)
 
+Hint = Candidates | OwnPrior
 TIMED_MESSAGES = 1000  # of each sensor, from which the radio's delay is judged
 
 
@@ -63,7 +65,7 @@ class Drive:
     recording_lag: int = 0  # ns from a stamp to the bag's own time, which all links share
     traffic: tuple[int, int] | None = None  # the stamps between which it or a link beside it was driving
     # Each with the first stamp at which it was in hand. A time block has its whole drive's.
-    candidates: list[tuple[int, Candidates]] = field(default_factory=list)
+    candidates: list[tuple[int, Hint]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if not len(self.frame_of):
@@ -138,9 +140,9 @@ class Drive:
             stamp = int(self.frame_stamps[slot])
             yield Observation(stamp, self.number, index, self.site, motion[slot], self.views(slot, views), {})
 
-    def arrived_candidates(self) -> list[list[Candidates]]:
+    def arrived_candidates(self) -> list[list[Hint]]:
         """For each slot, those that have arrived since the slot before."""
-        arrived: list[list[Candidates]] = [[] for _ in range(len(self) + 1)]
+        arrived: list[list[Hint]] = [[] for _ in range(len(self) + 1)]
         slots = np.searchsorted(self.stamps, [due for due, _ in self.candidates])
         for slot, (_, candidates) in zip(slots, self.candidates, strict=True):
             arrived[slot].append(candidates)
@@ -165,7 +167,7 @@ class _Draft:
     motion: list[np.ndarray] = field(default_factory=list)
     spilled: list[dict[str, Spilled]] = field(default_factory=list)
     sensors: set[str] = field(default_factory=set)
-    candidates: list[tuple[int, Candidates]] = field(default_factory=list)  # with their recorded times
+    candidates: list[tuple[int, Hint]] = field(default_factory=list)  # with their recorded times
 
 
 def read_drives(
@@ -175,8 +177,10 @@ def read_drives(
     fallback: Site | None = None,
     topics: dict[str, str] | None = None,
     wanted: Callable[[int, int], bool] | None = None,
+    searched: Collection[str] = (),
 ) -> list[Drive]:
-    """Every drive of a bag. Only drives for which `wanted(number, episode)` holds get their views made.
+    """Every drive of a bag. Only drives for which `wanted(number, episode)` holds get their views made, and
+    the candidates of the sensors `searched`.
 
     Of several links, each one's drives are numbered on from those of the link before.
     """
@@ -185,7 +189,9 @@ def read_drives(
     with Bag(path, topics, whole=True) as bag:
         for link in bag.each_link():
             first_number = max((drive.number + 1 for drive in drives), default=0)
-            own = _drives_of_link(bag, Fusion(overrides, fallback), views, wanted, first_number, spill)
+            own = _drives_of_link(
+                bag, Fusion(overrides, fallback), views, searched, wanted, first_number, spill
+            )
             drives += [replace(drive, link=link) for drive in own]
             if len(bag.links) > 1:
                 logger.info("%s: %s has the drives %d-%d", path, link, own[0].number, own[-1].number)
@@ -196,22 +202,24 @@ def _drives_of_link(
     bag: Bag,
     fusion: Fusion,
     views: Collection[str],
+    searched: Collection[str],
     wanted: Callable[[int, int], bool] | None,
     first_number: int,
     spill: Spill,
 ) -> list[Drive]:
     drives: list[Drive] = []
+    found: list[list[tuple[int, Hint]]] = []  # by drive: what its frames show, with their stamps
     problems = Counter[str]()
     draft: _Draft | None = None
     reports: list[Report] = []
-    seen: list[tuple[int, Candidates]] = []  # since the last frame
+    seen: list[tuple[int, Hint]] = []  # since the last frame
     arrivals = _Arrivals()
     truth = {report.stamp: report.powers for report in bag.true_reports()}
     for event in _fused(arrivals.noted(bag.readings()), fusion):
         if isinstance(event, Report):
             reports.append(event)
             continue
-        if isinstance(event, Candidates):
+        if isinstance(event, Hint):
             seen.append((arrivals.latest, event))
             continue
         number, lag = first_number + event.drive, arrivals.latest - event.stamp
@@ -222,6 +230,7 @@ def _drives_of_link(
                 draft.candidates += seen  # a link leaves out those that are of the other drive
                 drives.append(_finished(bag.path, draft, reports, truth))
             draft, reports = _Draft(number, event.site, _scan_checksum(event), lag), early
+            found.append([])
         make = wanted is None or wanted(number, _episode(number, event.site))
         observation = Observation.of(event, views if make else ())
         draft.site, draft.recording_lag = event.site, min(draft.recording_lag, lag)
@@ -230,6 +239,7 @@ def _drives_of_link(
         draft.spilled.append({name: spill.add(view) for name, view in observation.views.items()})
         draft.sensors.update(event.readings)
         draft.candidates += seen
+        found[-1] += [(event.stamp, each) for each in fusion.search(event, searched if make else ())]
         seen.clear()
         if event.index:  # a drive's first frame cannot have a heading from its track yet
             problems.update(event.problems)
@@ -242,10 +252,13 @@ def _drives_of_link(
     for problem, count in problems.items():
         logger.warning("%s: %s (%d frames)", bag.path, problem, count)
     delay = report_delay(arrivals.lateness)
-    return [replace(drive, report_delay=delay, candidates=_in_hand(drive, delay)) for drive in drives]
+    return [
+        replace(drive, report_delay=delay, candidates=_in_hand(drive, delay) + own)
+        for drive, own in zip(drives, found, strict=True)
+    ]
 
 
-def _in_hand(drive: Drive, report_delay: float) -> list[tuple[int, Candidates]]:
+def _in_hand(drive: Drive, report_delay: float) -> list[tuple[int, Hint]]:
     """Its candidates, with their recorded times put on the slots' clock."""
     # A slot is decided when its frame is complete. A frame that a report makes is later than its slot.
     lag = drive.recording_lag - (0 if drive.sensors else round(report_delay * SECOND))
@@ -301,7 +314,11 @@ class _Arrivals:
     def noted(self, readings: Iterable[tuple[Reading, int]]) -> Iterator[tuple[Reading, int]]:
         for reading, self.latest in readings:
             # A detector's time says nothing of the recorder's clock.
-            if isinstance(reading, Stamped) and reading.stamp and not isinstance(reading, Detections):
+            if (
+                isinstance(reading, Stamped)
+                and reading.stamp
+                and not isinstance(reading, Detections | OwnPrior)
+            ):
                 own = self.lateness[reading.sensor]
                 if len(own) < TIMED_MESSAGES:
                     own.append(self.latest - reading.stamp)

@@ -20,6 +20,7 @@ from beam_tracking_ros.tracking.forecast import TOP_BEAMS, Forecast
 from beam_tracking_ros.tracking.inputs.observation import Observation
 from beam_tracking_ros.tracking.link import Link
 from beam_tracking_ros.tracking.model.card import HORIZONS
+from beam_tracking_ros.tracking.model.installation import searched_sensors
 from beam_tracking_ros.tracking.model.model import Model
 from beam_tracking_ros.tracking.monitor import LinkStatus, State
 from beam_tracking_ros.tracking.policy import Policy
@@ -104,8 +105,9 @@ def read_for(
 def _read_some(
     bag: Path, numbers: set[int], model: Model, overrides: Site, topics: dict[str, str] | None
 ) -> list[Drive]:
+    card, searched = model.card, searched_sensors(model.card)
     return read_drives(
-        bag, model.card.frame_views, overrides, model.card.site, topics, lambda n, _: n in numbers
+        bag, card.frame_views, overrides, card.site, topics, lambda n, _: n in numbers, searched
     )
 
 

@@ -14,6 +14,7 @@ RADAR_CUBE = "radar/cube"
 RADAR_POINTS = "radar/points"
 POWERS = "radio/powers"
 TRUE_POWERS = "radio/true_powers"  # a simulation's, without noise: for scoring, and never an input
+PRIOR = "beam_prior"
 DRIVE = "drive"
 SITE = "site"
 VOXELS = "fusion/voxels"
@@ -50,6 +51,7 @@ INPUT_TOPICS: dict[str, tuple[str, ...]] = {
     RADAR_CUBE: (IMAGE_TYPE,),
     RADAR_POINTS: (POINT_CLOUD_TYPE,),
     POWERS: (IMAGE_TYPE,),
+    PRIOR: (IMAGE_TYPE,),
     DRIVE: (INT32_TYPE,),
     SITE: (STRING_TYPE,),
     VOXELS: (IMAGE_TYPE,),
@@ -61,7 +63,7 @@ INPUT_TOPICS: dict[str, tuple[str, ...]] = {
 # These describe the site, the rig or the drive. The other inputs are measurements, with stamps.
 CONTEXT_TOPICS = (BASE_STATION, DRIVE, SITE, TF_STATIC, TF)
 # These pass beside the frames, so they neither begin one nor are matched to one.
-UNFRAMED_TOPICS = (CAMERA_INFO, DETECTIONS)
+UNFRAMED_TOPICS = (CAMERA_INFO, DETECTIONS, PRIOR)
 # Published once and kept for late subscribers.
 LATCHED_TOPICS = (SITE, TF_STATIC)
 

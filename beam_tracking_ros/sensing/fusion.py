@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from operator import attrgetter
 
@@ -11,22 +12,29 @@ import numpy as np
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.radio.numbering import as_listed
 from beam_tracking_ros.sensing.clocks import ClockAligner
-from beam_tracking_ros.sensing.detections import PixelScale
 from beam_tracking_ros.sensing.frame import Frame
+from beam_tracking_ros.sensing.maps.sector import pose_at_array
 from beam_tracking_ros.sensing.navigation.heading import Compass, HeadingSources
 from beam_tracking_ros.sensing.navigation.height import on_the_road, road_level, roof_height
 from beam_tracking_ros.sensing.navigation.motion import Track, TurnRate
 from beam_tracking_ros.sensing.navigation.poses import FrameTree, pose_matrix
+from beam_tracking_ros.sensing.objects.boxes import Optics
+from beam_tracking_ros.sensing.objects.finder import Finder
 from beam_tracking_ros.sensing.powers import PowerScale
 from beam_tracking_ros.sensing.readings import (
+    CANDIDATE_VIEWS,
     BaseStationFix,
     Candidates,
+    Cloud,
     Detections,
     DriveNumber,
     Fix,
     Heading,
+    OwnPrior,
     Picture,
     PictureSize,
+    RadarCube,
+    RadarPoints,
     Reading,
     Report,
     Stamped,
@@ -38,7 +46,7 @@ from beam_tracking_ros.sensing.synchroniser import Bundle, Synchroniser
 PLACED_SENSORS = ("lidar", "objects", "camera", "radar")
 FLYING_HEIGHT = 15.0  # m above the array, from which a vehicle may not be on the road after all
 
-Fused = Frame | Report | Candidates
+Fused = Frame | Report | Candidates | OwnPrior
 
 
 class Fusion:
@@ -55,7 +63,8 @@ class Fusion:
         self._announced = self._surveyed = Site()  # from the topics `site` and `base_station/fix`
         self._powers = PowerScale()
         self._refusal: str | None = None  # of a report or of boxes, since the last frame
-        self._pixels = PixelScale()
+        self._optics = Optics()
+        self.finders = {view: Finder(view) for view in CANDIDATE_VIEWS}  # links may share them
         self._heading_sources = HeadingSources()
         self._compass: Compass | None = None
         self._clocks = ClockAligner()
@@ -91,18 +100,21 @@ class Fusion:
         """The frames that this reading completes; then, for a report, the report on the frames' clock.
 
         With `hold`, the reading's own frame waits for `flush` or for the next frame.
-        Boxes go straight through as candidates: they make no frame, and no frame waits for them.
+        Boxes and priors go straight through: they make no frame, and no frame waits for them.
         """
         if isinstance(reading, Detections):
-            return self._candidates(reading, received)
+            return self._detected(reading, received)
+        if isinstance(reading, OwnPrior):
+            stamp = self._clocks.align(reading.sensor, reading.stamp, received)
+            return [OwnPrior(stamp, np.nan_to_num(as_listed(reading.probabilities, self.site.codebook)))]
         if isinstance(reading, PictureSize):
-            self._pixels.note(reading)
+            self._optics.note(reading)
             return []
         if isinstance(reading, Stamped):
             if isinstance(reading, Report):
                 reading = self.understood(reading)
             elif isinstance(reading, Picture):
-                self._pixels.note(reading)
+                self._optics.note(reading)
             elif isinstance(reading, Heading) and not self._heading_sources.accepts(reading, received):
                 return []
             stamp = self._clocks.align(reading.sensor, reading.stamp, received)
@@ -140,13 +152,50 @@ class Fusion:
             powers = np.full_like(report.powers, np.nan)
         return Report(report.stamp, as_listed(powers, self.site.codebook))
 
-    def _candidates(self, detections: Detections, received: int) -> list[Fused]:
+    def search(self, frame: Frame, sensors: Iterable[str]) -> list[Candidates]:
+        """What these `sensors` see in one of our frames. One that rides on the vehicle cannot see it."""
+        found = []
+        for sensor in () if frame.site.array_on_vehicle else sensors:
+            reading, finder = frame.readings.get(sensor), self.finders[sensor]
+            if frame.mounted_on.get(sensor) == "vehicle":
+                continue
+            try:
+                if isinstance(reading, Picture):
+                    found.append(finder.search_picture(reading, self._azimuths(reading.frame_id)))
+                elif isinstance(reading, Cloud | RadarCube | RadarPoints):
+                    found.append(finder.search_scan(reading, frame.site, pose_at_array(frame, sensor)))
+            except InputError as error:  # a damaged reading costs the frame one sensor, not its forecast
+                if (problem := f"{sensor}: {error}") not in frame.problems:
+                    frame.problems.append(problem)
+        return [each for each in found if each is not None]
+
+    def follow(self, stamp: int, boxes: np.ndarray, frame_id: str) -> list[Candidates]:
+        """A detector's `boxes` (n, 4), as shares of the picture."""
+        found = self.finders["boxes"].follow(stamp, boxes, self._azimuths(frame_id))
+        return [] if found is None else [found]
+
+    def _detected(self, detections: Detections, received: int) -> list[Fused]:
         stamp = self._clocks.align(detections.sensor, detections.stamp, received)
         try:
-            return [self._pixels.candidates(replace(detections, stamp=stamp), self.site.picture_size)]
+            return [
+                *self.follow(
+                    stamp, self._optics.shares(detections, self.site.picture_size), detections.frame_id
+                )
+            ]
         except InputError as error:
             self._refusal = self._refusal or f"detections: {error}"
             return []
+
+    def _azimuths(self, frame_id: str) -> np.ndarray:
+        """Of a camera's columns, if it is fixed to the same thing as the array and both are stated."""
+        site, placed = self.site, self._tree.resolve(frame_id, self.site.mounts or {})
+        if (
+            placed is None
+            or site.array_yaw is None
+            or (placed[0] == "vehicle") != bool(site.array_on_vehicle)
+        ):
+            return np.zeros(0)
+        return self._optics.azimuths(pose_matrix((0, 0, 0), (0, 0, -site.array_yaw)) @ placed[1])
 
     def _place_base_station(self, fix: BaseStationFix) -> None:
         if not (abs(fix.latitude) <= 90 and abs(fix.longitude) <= 180):

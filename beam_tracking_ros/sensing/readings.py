@@ -6,9 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.sensing.site import Site
 
 SECOND = 1_000_000_000
+CANDIDATE_VIEWS = ("boxes", "camera", "lidar", "radar")  # a detector's, and the sensors that are searched
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +75,35 @@ class Detections(Stamped):
 
 @dataclass(frozen=True, eq=False)
 class Candidates(Stamped):
-    """The things in one sensor's view that might be the link, the likeliest first."""
+    """The things in one view that might be the link. A place is a share of the view, from left to right."""
 
     sensor = "candidates"
-    view: str  # the sensor that saw them
-    # (n, d) float32. The first column runs across the view from 0 to 1. The rest, on a like scale, only help
-    # to know a candidate again.
-    features: np.ndarray
+    view: str  # one of CANDIDATE_VIEWS
+    ids: np.ndarray  # (n,) rising; a thing keeps its own from reading to reading
+    places: np.ndarray  # (n,)
+    speeds: np.ndarray  # (n,) places a second
+    errors: np.ndarray  # (n,) standard deviation of the place
+    ranges: np.ndarray  # (n,) m; NaN in a picture
+    # rad from the array's broadside at even steps across the view, by the stated mount; else empty
+    azimuths: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class OwnPrior(Stamped):
+    """What the user's own model expects."""
+
+    sensor = "prior"
+    probabilities: np.ndarray  # (beams,) float32, in the order of a report; all 0 if it has no opinion
+
+    @classmethod
+    def of(cls, stamp: int, weights: np.ndarray) -> "OwnPrior":
+        """NaN counts as 0. A sum under 1 is kept, as a sign of doubt, and a larger one is scaled to 1."""
+        if (weights < 0).any() or np.isinf(weights).any():
+            raise InputError(
+                "a prior holds probabilities, not logits or dB: none may be negative or infinite"
+            )
+        known = np.nan_to_num(weights.astype(float))
+        return cls(stamp, (known / max(known.sum(), 1)).astype(np.float32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +151,8 @@ class BaseStationFix:
 class PictureSize:
     width: int  # pixels; 0 if unknown
     height: int
+    focal_length: float = 0.0  # shares of the width; 0 if unknown
+    axis: float = 0.5  # the column of the optical axis, as such a share
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ import numpy as np
 
 from beam_tracking_ros.common.errors import InputError
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.sensing.readings import SECOND, Candidates, Report
+from beam_tracking_ros.sensing.readings import SECOND, Candidates, OwnPrior, Report
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.sensing.synchroniser import DRIVE_GAP
 from beam_tracking_ros.tracking.batches import Steps, run_alone
+from beam_tracking_ros.tracking.candidates.spotter import Sighting
 from beam_tracking_ros.tracking.filter.belief import Sensed
 from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
 from beam_tracking_ros.tracking.filter.memories import SiteMemories
@@ -23,14 +24,14 @@ from beam_tracking_ros.tracking.forecast import Forecast
 from beam_tracking_ros.tracking.inputs.observation import Observation
 from beam_tracking_ros.tracking.lines.lattice import Lattice
 from beam_tracking_ros.tracking.model.installation import Installation
-from beam_tracking_ros.tracking.model.model import Model
+from beam_tracking_ros.tracking.model.model import UNTRAINED, Model
 from beam_tracking_ros.tracking.monitor import LinkStatus, State
 from beam_tracking_ros.tracking.policy import Policy
-from beam_tracking_ros.tracking.reports import MAX_REPORTS, ReportLengths
+from beam_tracking_ros.tracking.reports import MAX_DECIBELS, MAX_REPORTS, ReportLengths
 from beam_tracking_ros.tracking.timing.radio_record import RadioRecord
 from beam_tracking_ros.tracking.tracker import Tracker
 
-UNREAD_CANDIDATES = 4  # readings kept for the next slot, so that a flood of them cannot slow it
+UNREAD_CANDIDATES = 16  # readings kept for the next slot, so that a flood of them cannot slow it
 
 
 class Link:
@@ -44,6 +45,7 @@ class Link:
         self._observation: Observation | None = None
         self._inbox: deque[Report] = deque()
         self._candidates: deque[Candidates] = deque(maxlen=UNREAD_CANDIDATES)
+        self._own_prior: OwnPrior | None = None
         self._lengths = ReportLengths()
         self._unused: Counter[str] = Counter()
         self._installation: Installation | None = None
@@ -60,9 +62,24 @@ class Link:
         """The sensors only inform: the next slot uses the newest frame, whenever that is."""
         self._observation, self.site = observation, observation.site
 
-    def see(self, candidates: Candidates) -> None:
-        """They too only inform. They are no part of a frame, since a detector is later than its camera."""
-        self._candidates.append(candidates)
+    def see(self, hint: Candidates | OwnPrior) -> None:
+        """These too only inform. They are no part of a frame, since a network is later than its sensor.
+
+        Raises InputError for a prior of the wrong length.
+        """
+        if isinstance(hint, Candidates):
+            self._candidates.append(hint)
+        elif (size := self._report_size) in (None, len(hint.probabilities)):
+            self._own_prior = hint
+        else:
+            raise InputError(f"the prior has {len(hint.probabilities)} values, not {size}: give one a beam")
+
+    def sightings(self) -> list[Sighting]:
+        """The candidates of the last slot."""
+        if self._installation is None or self.latest is None:
+            return []
+        spotters = self._installation.lookout.spotters.values()
+        return [each for spotter in spotters for each in spotter.sightings(self.latest.stamp)]
 
     def report(self, report: Report) -> None:
         """Raises InputError for a report of the wrong length, which is then counted and left out."""
@@ -78,7 +95,8 @@ class Link:
         if len(self._inbox) == MAX_REPORTS:
             self._inbox.popleft()
             self._unused["too many"] += 1
-        self._inbox.append(report)
+        powers = np.where(np.abs(report.powers) < MAX_DECIBELS, report.powers, np.float32("nan"))
+        self._inbox.append(Report(report.stamp, powers))
 
     def begin_drive(self) -> None:
         """Forget the drive, but not the site. A gap of over 2 s, or time going backwards, does the same."""
@@ -157,23 +175,33 @@ class Link:
         return self._tracker.state(stamp)
 
     def _spot(self, place: Installation, stamp: int, sensed: Sensed) -> Sensed:
-        """`sensed`, with the priors of the candidates."""
+        """`sensed`, with the priors of the candidates and the user's own. The model `none` takes neither."""
+        lookout, own, self._own_prior = place.lookout, self._own_prior, None
         if self._tracker is None:
-            place.spotters.clear()
+            lookout.begin_drive()
+        if self.model.card.preset == UNTRAINED:
+            return sensed
         while self._candidates:
             # One wild stamp must not make all that follow look late.
-            if abs((candidates := self._candidates.popleft()).stamp - stamp) <= DRIVE_GAP:
-                place.see(candidates)
-        return place.with_candidates(stamp, sensed)
+            is_recent = abs((candidates := self._candidates.popleft()).stamp - stamp) <= DRIVE_GAP
+            # Without reports, nothing tells which candidate is the link.
+            if is_recent and candidates.view in place.views and self.policy.mode != "none":
+                lookout.see(candidates)
+        if own is not None and len(own.probabilities) == place.codebook.size:
+            lookout.see_own(own.stamp, own.probabilities[place.order])
+        if lookout.is_idle:
+            return sensed
+        priors = sensed.priors.copy()
+        priors[0, PRIOR_SOURCES:] = lookout.priors(stamp, self.policy.mode)
+        return sensed._replace(priors=priors)
 
     @staticmethod
     def _teach_spotters(place: Installation, tracker: Tracker) -> None:
         """A blocked link may be on a reflection, which says nothing of where the vehicle is."""
-        if not place.spotters or tracker.newest_report is None:
+        if place.lookout.is_idle or tracker.newest_report is None:
             return
         if tracker.lattice.monitor.state(expects_reports=False) is not State.BLOCKED:
-            for spotter in place.spotters.values():
-                spotter.learn(tracker.newest_report, tracker.lattice.leading, tracker.belief.scalars)
+            place.lookout.learn(tracker.newest_report, tracker.lattice.leading, tracker.belief.scalars)
 
     def _install(self) -> Installation:
         """The model at this site. A model that does not fit the radio serves no beam."""

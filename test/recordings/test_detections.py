@@ -12,10 +12,6 @@ from beam_tracking_ros.recordings.reader import Bag
 from beam_tracking_ros.sensing.fusion import Fusion
 
 
-def columns(candidates):
-    return sorted(candidates.features[:, 0])
-
-
 @pytest.mark.parametrize("size_from", [bags.camera_info, None])
 def test_pixels_become_shares_and_a_late_box_reaches_only_later_slots(tmp_path, size_from):
     site = api.Site(picture_size=None if size_from else (bags.WIDTH, bags.HEIGHT))
@@ -23,8 +19,8 @@ def test_pixels_become_shares_and_a_late_box_reaches_only_later_slots(tmp_path, 
     assert len(drive) == len(bags.scene().times)
     arrived = drive.arrived_candidates()
     assert arrived[:2] == [[], []]
-    for (candidates,), boxes in zip(arrived[2:], cameras.film(bags.scene()), strict=False):
-        assert columns(candidates) == pytest.approx(sorted(boxes[:, 0]))
+    assert sorted(arrived[2][0].places) == pytest.approx(sorted(cameras.film(bags.scene())[0][:, 0]))
+    assert [candidates.stamp for (candidates,) in arrived[2:]] == pytest.approx(drive.stamps[:-2], abs=1000)
 
 
 def test_the_pictures_tell_their_size():
@@ -33,7 +29,7 @@ def test_the_pictures_tell_their_size():
     (candidates,) = fusion.push(
         decode("camera/detections", *bags.packed(bags.detections(5, [[320, 360, 128, 36]]))), 5
     )
-    assert candidates.features[0] == pytest.approx([0.25, 0.5, 0.1, 0.05])
+    assert candidates.places == pytest.approx([0.25])
 
 
 def test_boxes_without_a_size_are_left_out_with_one_warning(tmp_path, caplog):

@@ -11,7 +11,7 @@ from beam_tracking_ros.nodes.ros.messages import SHORTEST_QUEUE
 from beam_tracking_ros.nodes.ros.subscriptions import Arrival
 from beam_tracking_ros.recordings.topics import INPUT_TOPICS, POWERS
 from beam_tracking_ros.sensing.frame import Frame
-from beam_tracking_ros.sensing.readings import Candidates, Reading, Report
+from beam_tracking_ros.sensing.readings import Candidates, OwnPrior, Reading, Report
 
 # Decodes and records a message that was received at a time; None if it is bad.
 Accept = Callable[[Arrival, int, bool], Reading | None]
@@ -95,4 +95,4 @@ class CueFollower:
         if not self.lockstep:
             return deliveries
         self._frames.extend(each for each in deliveries if isinstance(each.item, Frame))
-        return [each for each in deliveries if isinstance(each.item, Candidates)]
+        return [each for each in deliveries if isinstance(each.item, Candidates | OwnPrior)]

@@ -1,7 +1,7 @@
 """Messages in, frames out, for one link or for many that share the roadside sensors."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from beam_tracking_ros.nodes.fusion.filters import Matcher
@@ -10,7 +10,15 @@ from beam_tracking_ros.nodes.ros.parameters import Parameters
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
-from beam_tracking_ros.sensing.readings import Reading, Stamped, StaticTransforms, Transform
+from beam_tracking_ros.sensing.objects.finder import Finder
+from beam_tracking_ros.sensing.readings import (
+    CANDIDATE_VIEWS,
+    Detections,
+    Reading,
+    Stamped,
+    StaticTransforms,
+    Transform,
+)
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.sensing.synchroniser import MAX_WAIT
 
@@ -55,6 +63,7 @@ class Intake:
 
     def restart(self) -> None:
         self._context.by_topic.clear()
+        self._finders = {view: Finder(view) for view in CANDIDATE_VIEWS}  # of the roadside's sensors
         self.links = {} if self._settings.links else {"": self._new_link()}
 
     @property
@@ -77,9 +86,19 @@ class Intake:
             link = self.links.get(name) or self.links.setdefault(name, self._new_link())
             link.heard = time.monotonic()
             link.context.note(topic, reading)
+            view = "boxes" if isinstance(reading, Detections) else getattr(reading, "sensor", "")
+            if view in self._finders and link.fusion.finders[view] is self._finders[view]:
+                link.fusion.finders[view] = Finder(view)  # this sensor is the link's own
             return self._fuse(name, reading, received, arrived)
         self._context.note(topic, reading)
         return [each for name in self.links for each in self._fuse(name, reading, received, arrived)]
+
+    def with_candidates(self, deliveries: list[Delivery], sensors: Sequence[str]) -> Iterator[Delivery]:
+        """Before each frame, what these `sensors` see in it."""
+        for each in deliveries:
+            if isinstance(each.item, Frame) and (link := self.links.get(each.link)):
+                yield from (each._replace(item=found) for found in link.fusion.search(each.item, sensors))
+            yield each
 
     @property
     def deadline(self) -> int | None:
@@ -106,6 +125,7 @@ class Intake:
 
     def _new_link(self) -> LinkIntake:
         fusion = Fusion(self.overrides, self._fallback, keep_going=True)
+        fusion.finders.update(self._finders)
         for reading in self._context.readings:
             fusion.push(reading, 0)
         return LinkIntake(fusion)

@@ -27,6 +27,7 @@ from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.readings import SECOND, Reading
 from beam_tracking_ros.sensing.site import Site
 from beam_tracking_ros.tracking.inputs.observation import Observation
+from beam_tracking_ros.tracking.model.installation import searched_sensors
 from beam_tracking_ros.tracking.model.model import load_model
 
 
@@ -74,6 +75,7 @@ class FusionNode(BaseNode):
     def _meet(self, needs: Needs) -> None:
         """Make the frames from now on as the tracker needs them."""
         self._needs, self._signature = needs, needs.card.input_signature
+        self._searched = searched_sensors(needs.card)
         self._intake.set_fallback(needs.card.site)
         if self._labelled:
             self._labelled.probing = needs.probing
@@ -168,7 +170,8 @@ class FusionNode(BaseNode):
         if not self._follower.lockstep:
             oldest = time.time_ns() - int(self.settings.max_delay * SECOND)
             deliveries = newest_wins(deliveries, oldest, self._status.skipped)
-        prepared = [each for delivery in deliveries if (each := self._prepared(delivery))]
+        searched = self._intake.with_candidates(deliveries, self._searched)
+        prepared = [each for delivery in searched if (each := self._prepared(delivery))]
         if self._tracker:
             self._tracker.deliver(prepared)
         elif self._frames:

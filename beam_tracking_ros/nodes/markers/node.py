@@ -83,6 +83,7 @@ class _Drawing:
 
     def markers(self) -> list[Marker]:
         markers = shapes.vehicle_markers(self.state, self.trail) if self.state else []
+        markers += shapes.candidate_markers(self.state) if self.state else []
         if self.state and self.forecast:
             markers += shapes.beam_markers(self.state, self.forecast, self.served, self.powers)
         for marker in markers:

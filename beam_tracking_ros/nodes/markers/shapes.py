@@ -10,8 +10,9 @@ from visualization_msgs.msg import Marker
 
 from beam_tracking_ros.nodes.ros.messages import ForecastMessage
 from beam_tracking_ros.nodes.tracker.link_reporter import LinkScene
+from beam_tracking_ros.radio.directions import unit_vectors
 from beam_tracking_ros.radio.numbering import as_listed, places_of
-from beam_tracking_ros.sensing.array_poses import ArrayPose, array_poses, beam_direction
+from beam_tracking_ros.sensing.array_poses import UNKNOWN_SPAN, ArrayPose, array_poses, beam_direction
 from beam_tracking_ros.sensing.maps.coordinates import RECEIVER_SIZE
 from beam_tracking_ros.tracking.forecast import TOP_BEAMS
 from beam_tracking_ros.tracking.losses import best_of
@@ -25,6 +26,7 @@ VEHICLE, PROBED, SERVED, MEASURED = (
     (0.1, 0.9, 0.2, 1.0),
     (1.0, 0.2, 0.9, 1.0),
 )
+VIEW_COLOURS = {"camera": (1.0, 0.9, 0.1, 1.0), "lidar": (1.0, 0.5, 0.1, 1.0), "radar": (0.6, 0.4, 1.0, 1.0)}
 CAR_HEIGHT = 1.5  # m
 DEFAULT_REACH = 20.0  # m that beams are drawn while the vehicle's position is unknown
 LOBE_WIDTH = 0.07  # rad to either side, for a certain beam
@@ -99,6 +101,32 @@ def vehicle_markers(state: LinkScene, trail: Sequence[Vector]) -> list[Marker]:
         math.cos((state.heading or 0.0) / 2),
     )
     return [line, car]
+
+
+def candidate_markers(state: LinkScene) -> list[Marker]:
+    """A ball for each candidate, towards the beam that its sensor's map gives it, and a cube for the link.
+
+    A picture tells no range, so its candidates stand as far away as the link is taken to be.
+    """
+    balls = _marker("candidates", Marker.SPHERE_LIST, WHITE, (1.2,) * 3)
+    cubes = _marker("chosen", Marker.CUBE_LIST, (*SERVED[:3], 0.5), (2.5,) * 3)
+    poses, codebook = poses_of(state), state.codebook
+    usual = next((each.range for each in state.sightings if each.is_link and each.range), DEFAULT_REACH)
+    for each in state.sightings:
+        if each.direction is None or not 0 <= each.array < len(poses):
+            continue
+        part, (origin, broadside) = codebook.parts[each.array], poses[each.array]
+        angles = np.linspace(-0.5, 0.5, part.beams) * UNKNOWN_SPAN
+        angles = angles if part.beam_angles is None else np.sort(part.beam_angles)
+        share = each.direction % 1 if part.wraps else each.direction
+        if 0 <= share <= 1:
+            angle = np.interp(share * part.beams - 0.5, np.arange(part.beams), angles)
+            place = _point(origin + (each.range or usual) * unit_vectors(broadside + angle, 0.0))
+            place.z = place.z if state.ground_z is None else state.ground_z + CAR_HEIGHT
+            balls.points.append(place)
+            balls.colors.append(_rgba(VIEW_COLOURS.get(each.view, WHITE)))
+            cubes.points += [place] * each.is_link
+    return [marker if marker.points else _removed(marker.ns) for marker in (balls, cubes)]
 
 
 def beam_markers(

@@ -9,7 +9,7 @@ from beam_tracking_ros.recordings.reader import Topic
 
 SENSOR_TOPICS = {
     "lidar": (topics.LIDAR, topics.OBJECTS, topics.VOXELS, topics.COORDINATES),
-    "gnss": (topics.GNSS, topics.BASE_STATION, topics.IMU, topics.ODOMETRY),
+    "gnss": (topics.GNSS, topics.BASE_STATION, topics.IMU, topics.ODOMETRY, topics.PRIOR),
     "camera": (topics.CAMERA, topics.CAMERA_COMPRESSED, topics.CAMERA_INFO, topics.DETECTIONS),
     "radar": (topics.RADAR_CUBE, topics.RADAR_POINTS),
     "radio": (topics.POWERS,),

@@ -9,7 +9,7 @@ from beam_tracking_ros.recordings import topics
 
 # These belong to a vehicle, so they show that a namespace is a link, and the roadside has none of them.
 SIGNS_OF_A_LINK = (topics.GNSS, topics.POWERS)
-LINK_ONLY = (*SIGNS_OF_A_LINK, topics.IMU, topics.ODOMETRY, topics.DRIVE)
+LINK_ONLY = (*SIGNS_OF_A_LINK, topics.IMU, topics.ODOMETRY, topics.DRIVE, topics.PRIOR)
 
 
 class LinkFinder:

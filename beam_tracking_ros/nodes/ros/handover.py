@@ -13,17 +13,16 @@ from beam_tracking_ros.nodes.ros.messages import FRAME, unwrapped, wrapped
 from beam_tracking_ros.recordings import topics
 from beam_tracking_ros.recordings.codecs import decode, encode
 from beam_tracking_ros.sensing.frame import Frame
-from beam_tracking_ros.sensing.readings import Candidates, Report
-from beam_tracking_ros.tracking.filter.priors import SPOTTED_VIEWS
+from beam_tracking_ros.sensing.readings import CANDIDATE_VIEWS, Candidates, OwnPrior, Report
 from beam_tracking_ros.tracking.inputs.observation import Observation
 
 _HEAD = struct.Struct("<cH")  # the kind of item, and the length of the link's name
-_CANDIDATES = struct.Struct("<qBB")  # the stamp, the view's number, and the features of each
+_CANDIDATES = struct.Struct("<qBB")  # the stamp, the view's number, and how many there are
 
 
 class Delivery(NamedTuple):
     link: str
-    item: Frame | Observation | Report | Candidates | Mark | None  # None: the link has expired
+    item: Frame | Observation | Report | Candidates | OwnPrior | Mark | None  # None: the link has expired
     arrived: int  # ns on this machine's system clock
 
 
@@ -45,11 +44,12 @@ def pack(delivery: Delivery, signature: str) -> bytes:
     item, name = delivery.item, delivery.link.encode()
     if isinstance(item, Observation):
         kind, body = b"O", item.to_bytes(signature)
-    elif isinstance(item, Report):
-        kind, body = b"R", encode(item)[2]
+    elif isinstance(item, Report | OwnPrior):
+        kind, body = b"R" if isinstance(item, Report) else b"P", encode(item)[2]
     elif isinstance(item, Candidates):
-        head = _CANDIDATES.pack(item.stamp, SPOTTED_VIEWS.index(item.view), item.features.shape[1])
-        kind, body = b"C", head + item.features.astype("<f4").tobytes()
+        head = _CANDIDATES.pack(item.stamp, CANDIDATE_VIEWS.index(item.view), len(item.ids))
+        values = [item.ids, item.places, item.speeds, item.errors, item.ranges, item.azimuths]
+        kind, body = b"C", head + np.concatenate(values, dtype="<f8").tobytes()
     else:
         kind, body = (b"M", item.to_message()) if isinstance(item, Mark) else (b"X", b"")
     return wrapped(b"".join([_HEAD.pack(kind, len(name)), name, body]))
@@ -64,10 +64,10 @@ def unpack(raw: bytes, signature: str, arrived: int) -> Delivery:
     )
     if kind == b"O":
         return Delivery(link, Observation.from_bytes(body, signature), arrived)
-    if kind == b"R":
-        report = decode(topics.POWERS, topics.IMAGE_TYPE, body)
-        assert isinstance(report, Report)
-        return Delivery(link, report, arrived)
+    if kind in (b"R", b"P"):
+        reading = decode(topics.POWERS if kind == b"R" else topics.PRIOR, topics.IMAGE_TYPE, body)
+        assert isinstance(reading, Report | OwnPrior)
+        return Delivery(link, reading, arrived)
     if kind == b"C":
         return Delivery(link, _candidates(body), arrived)
     if kind not in (b"M", b"X"):
@@ -77,8 +77,10 @@ def unpack(raw: bytes, signature: str, arrived: int) -> Delivery:
 
 def _candidates(body: bytes) -> Candidates:
     with suppress(struct.error, ValueError, IndexError):
-        stamp, view, columns = _CANDIDATES.unpack_from(body)
-        features = np.frombuffer(body, "<f4", offset=_CANDIDATES.size).reshape(-1, columns)
-        if np.isfinite(features).all():
-            return Candidates(stamp, SPOTTED_VIEWS[view], features)
+        stamp, view, count = _CANDIDATES.unpack_from(body)
+        values = np.frombuffer(body, "<f8", offset=_CANDIDATES.size)
+        table, azimuths = values[: 5 * count].reshape(5, count), values[5 * count :]
+        if (np.abs(np.append(table[:4], azimuths)) < 2**53).all():
+            ids, places, speeds, errors, ranges = table[0].astype(np.int64), *table[1:]
+            return Candidates(stamp, CANDIDATE_VIEWS[view], ids, places, speeds, errors, ranges, azimuths)
     raise InputError(f"{FRAME}: not a frame")

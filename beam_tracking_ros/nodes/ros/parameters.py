@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, field_validator, model_validator
-from pydantic_core import to_jsonable_python
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from beam_tracking_ros.common.defaults import BRIDGE_PORT, DEFAULT_MODEL
 from beam_tracking_ros.common.errors import InputError
@@ -217,14 +216,26 @@ def _read_file(path: Path) -> dict[str, Any]:
     return values
 
 
+def _plain(value: Any) -> Any:
+    """Python's paths, ranges, arrays and models, as a parameter file would hold them."""
+    if isinstance(value, Mapping):
+        return {name: _plain(each) for name, each in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(_plain, value))
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", exclude_unset=True)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return str(value) if isinstance(value, Path) else value
+
+
 def as_ros_arguments(given: Mapping[str, Any]) -> list[str]:
     """What gives a node in another process the same parameters.
 
     Each travels as JSON text, since `-p` refuses names such as `arrays.0` and `mounts.front-lidar`, and
     values such as a list of groups.
     """
-    plain = to_jsonable_python(dict(given), fallback=lambda array: array.tolist())  # as NumPy's have
-    texts = (json.dumps({name: value}) for name, value in flattened(plain))
+    texts = (json.dumps({name: value}) for name, value in flattened(_plain(given)))
     return [word for at, text in enumerate(texts) for word in ("-p", f"{PACKED}{at}:={json.dumps(text)}")]
 
 
@@ -242,7 +253,7 @@ def _unpacked(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def parameters_from(given: Mapping[str, Any]) -> Parameters:
     """From dotted or nested names, over those in the file that `params` names."""
-    values = _unpacked(dict(flattened(given)))
+    values = _unpacked(dict(flattened(_plain(given))))
     if file := values.get("params"):
         filed = _read_file(Path(str(file)).expanduser())
         values = filed | values

@@ -11,6 +11,7 @@ from beam_tracking_ros.nodes.ros.cues import Internal
 from beam_tracking_ros.nodes.ros.diagnostics import ERROR, OK, PERIOD, STATUS_TYPE, WARN, Status
 from beam_tracking_ros.nodes.ros.messages import BYTES_TYPE, LINK_STATE, SCENE
 from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.tracking.candidates.spotter import Sighting
 from beam_tracking_ros.tracking.forecast import Forecast
 from beam_tracking_ros.tracking.inputs.observation import Observation
 from beam_tracking_ros.tracking.inputs.views import VIEWS
@@ -39,6 +40,7 @@ class LinkScene(Internal):
     ground_z: float | None
     codebook: Codebook
     text: str
+    sightings: tuple[Sighting, ...] = ()
 
 
 class LinkReporter:
@@ -164,4 +166,5 @@ def _scene(link: Link, status: LinkStatus, forecast: Forecast, observation: Obse
         ground_z=observation.site.ground_z,
         codebook=forecast.codebook,
         text=", ".join(notes),
+        sightings=tuple(link.sightings()),
     )

@@ -26,7 +26,7 @@ from beam_tracking_ros.nodes.tracker.model_fit import ModelFit
 from beam_tracking_ros.nodes.tracker.model_loader import ModelLoader
 from beam_tracking_ros.nodes.tracker.served_link import ServedLink, with_views_for
 from beam_tracking_ros.nodes.tracker.slot_pacer import SlotStart
-from beam_tracking_ros.sensing.readings import SECOND, Candidates, Report
+from beam_tracking_ros.sensing.readings import SECOND, Candidates, OwnPrior, Report
 from beam_tracking_ros.tracking.batches import Steps, run_alone, run_together
 from beam_tracking_ros.tracking.filter.memories import SiteMemories
 from beam_tracking_ros.tracking.inputs.observation import Observation
@@ -148,7 +148,8 @@ class TrackerNode(BaseNode):
     def _follow(self, deliveries: list[Delivery]) -> Steps[None]:
         """Of one link. Of a backlog of reports, only the newest can begin a slot."""
         newest = next(
-            (each.item for each in reversed(deliveries) if not isinstance(each.item, Candidates)), None
+            (each.item for each in reversed(deliveries) if not isinstance(each.item, Candidates | OwnPrior)),
+            None,
         )
         for name, item, arrived in deliveries:
             if isinstance(item, Observation):
@@ -158,8 +159,11 @@ class TrackerNode(BaseNode):
                 self._served(name).report(item, arrived)
                 if item is newest:
                     yield from self._advance(self._links[name], arrived)
-            elif isinstance(item, Candidates):
-                self._served(name).link.see(item)
+            elif isinstance(item, Candidates | OwnPrior):
+                try:
+                    self._served(name).link.see(item)
+                except InputError as error:
+                    self.complain(error)
             elif name in self._links:
                 self._links.pop(name).close()
 

@@ -23,4 +23,7 @@ def decode_detections(message: Any) -> Detections:
 def decode_camera_info(message: Any) -> PictureSize:
     """Its width and height are the whole sensor's; the pictures are cut to its region, and then binned."""
     width, height = message.roi.width or message.width, message.roi.height or message.height
-    return PictureSize(width // max(message.binning_x, 1), height // max(message.binning_y, 1))
+    focal_length, _, axis = message.k[:3].tolist()
+    is_calibrated = 0 < focal_length < 1e3 * width and 0 < axis < message.width
+    lens = (focal_length / width, (axis + 0.5 - message.roi.x_offset) / width) if is_calibrated else ()
+    return PictureSize(width // max(message.binning_x, 1), height // max(message.binning_y, 1), *lens)

@@ -9,7 +9,7 @@ from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_BEAMS, MAX_CUBE_SAMPLES, MAX_GRID_CELLS, MAX_GRID_LAYERS
 from beam_tracking_ros.recordings.codecs.cdr import build, frame_of, header, serialize, stamp_of
 from beam_tracking_ros.recordings.topics import IMAGE_TYPE
-from beam_tracking_ros.sensing.readings import CoordinateMatrix, RadarCube, Report, VoxelMatrix
+from beam_tracking_ros.sensing.readings import CoordinateMatrix, OwnPrior, RadarCube, Report, VoxelMatrix
 
 _DEPTHS = {"8U": "u1", "8S": "i1", "16U": "u2", "16S": "i2", "32S": "i4", "32F": "f4", "64F": "f8"}
 _DEPTH_NAMES = {kind: depth for depth, kind in _DEPTHS.items()}
@@ -56,6 +56,11 @@ def decode_report(message: Any) -> Report:
     return Report(stamp_of(message), powers)
 
 
+def decode_prior(message: Any) -> OwnPrior:
+    check_limit("beams", message.height * message.width, MAX_BEAMS)
+    return OwnPrior.of(stamp_of(message), _floats(message, 1).ravel())
+
+
 def decode_cube(message: Any) -> RadarCube:
     check_limit("radar samples", message.height * message.width, MAX_CUBE_SAMPLES)
     return RadarCube(stamp_of(message), frame_of(message), _floats(message, 2).view(np.complex64)[..., 0])
@@ -98,6 +103,10 @@ def image_bytes(stamp: int, frame_id: str, array: np.ndarray, encoding: str | No
 
 def encode_report(report: Report) -> bytes:
     return image_bytes(report.stamp, "", np.asarray(report.powers, np.float32)[None])
+
+
+def encode_prior(prior: OwnPrior) -> bytes:
+    return encode_report(Report(prior.stamp, prior.probabilities))
 
 
 def encode_cube(cube: RadarCube) -> bytes:

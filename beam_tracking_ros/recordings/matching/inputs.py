@@ -61,7 +61,9 @@ def role_by_type(recording: Recording, channel: StoredTopic, depth_too: bool = F
 
     A depth picture is no camera, but it can be decoded as one: `depth_too` is for describing it.
     """
-    if is_output(channel.name) or is_named(channel.name, topics.TRUE_POWERS):
+    if is_output(channel.name) or any(
+        is_named(channel.name, name) for name in (topics.TRUE_POWERS, topics.PRIOR)
+    ):
         return None
     if channel.msgtype == topics.COMPRESSED_IMAGE_TYPE and not depth_too and _holds_ranges(channel):
         return None
@@ -189,7 +191,7 @@ def match_topics(recording: Recording, chosen: Mapping[str, str], only: Collecti
         if {name, _ALTERNATIVE.get(name)}.isdisjoint([*inputs, *ambiguities]):
             channels = [channel for channel, role in typed.items() if role == name]
             settle(name, [c for c in channels if c.msgtype == INPUT_TOPICS[name][0]] or channels)
-    if topics.DETECTIONS not in inputs:  # only boxes need the picture's size
+    if inputs.keys().isdisjoint((topics.DETECTIONS, topics.CAMERA, topics.CAMERA_COMPRESSED)):
         inputs.pop(topics.CAMERA_INFO, None)
     # In a recording of our own nodes the matrices are outputs, which fusion makes again from their sources.
     ran_tracker = any(is_named(channel.name, "beam_forecast") for channel in recording.counts)

@@ -20,6 +20,7 @@ SPAN = 50.0  # dB above the noise floor, at level 255
 STANDING = 0.1  # m/s; slower detections are clutter
 DETECTION_LEVELS = (15.0, 30.0, 45.0)  # dB: the weakest, one of unknown strength, the strongest
 MAX_ANTENNAS = 256  # their covariance grows with the square
+SINGLE_ECHO = 0.9  # share of a cell's power that one direction must explain
 LOADING = 0.003  # of a row's power, added to its noise: it keeps sharpened peaks about a car wide
 
 
@@ -48,8 +49,11 @@ class Echoes:
         return (np.log10(powers) * (2550 / SPAN) + 0.5).astype(np.uint8)
 
 
-def cube_echoes(iq: np.ndarray, chirp: Chirp, rows: int, columns: int) -> Echoes:
-    """`iq` is `RadarCube.iq`."""
+def cube_spectrum(iq: np.ndarray, chirp: Chirp) -> tuple[np.ndarray, np.ndarray, float]:
+    """What moves in `RadarCube.iq`, by range within reach and by speed.
+
+    Gives the spectrum (ranges, antennas, speeds), its power (ranges, speeds), and that of its noise.
+    """
     from scipy import fft  # it keeps complex64, which NumPy 1 does not
 
     chirps, samples = len(iq) // chirp.antennas, iq.shape[1]
@@ -58,22 +62,44 @@ def cube_echoes(iq: np.ndarray, chirp: Chirp, rows: int, columns: int) -> Echoes
             f"a cube of {len(iq)} rows of {samples} samples is not {chirp.antennas} antennas (at most "
             f"{MAX_ANTENNAS}) of several chirps each: set site.chirp.antennas"
         )
-    window, by_range, by_speed = _resamplers(chirp, chirps, samples, rows, columns)
     cube = iq.reshape(chirp.antennas, chirps, samples)
     with np.errstate(invalid="ignore", over="ignore"):
         moving = cube - cube.mean(axis=1, keepdims=True)  # clutter is the same in every chirp
-        moving.view(np.float32)[...] *= window
-        ranges = fft.fft(moving, overwrite_x=True)[..., : by_range.shape[1]]
-        ranges = np.ascontiguousarray(ranges.transpose(2, 0, 1))  # (bins, antennas, chirps)
-        covariance = ranges @ ranges.conj().transpose(0, 2, 1)
-        power = np.square(np.abs(fft.fft(ranges, overwrite_x=True))).mean(axis=1)
+        moving.view(np.float32)[...] *= np.repeat(np.hanning(samples), 2).astype(np.float32)
+        ranges = fft.fft(moving, overwrite_x=True)[..., : len(_ranges(chirp, samples))]
+        spectrum = fft.fft(np.ascontiguousarray(ranges.transpose(2, 0, 1)), overwrite_x=True)
+        power = np.square(np.abs(spectrum)).mean(axis=1)
     if not np.isfinite(power.max()):
         raise InputError("the cube holds NaN or infinite samples: check the radar's driver")
     # Most cells hold only noise. The bound is for cubes without any.
-    noise = max(float(np.median(power[::2, ::2])), 1e-7 * float(power.max()), 1e-30)
+    return spectrum, power, max(float(np.median(power[::2, ::2])), 1e-7 * float(power.max()), 1e-30)
+
+
+def cube_echoes(iq: np.ndarray, chirp: Chirp, rows: int, columns: int) -> Echoes:
+    """`iq` is `RadarCube.iq`."""
+    spectrum, power, noise = cube_spectrum(iq, chirp)
+    chirps = power.shape[1]
+    by_range, by_speed = _resamplers(chirp, chirps, iq.shape[1], rows, columns)
     by_range = by_range / np.float32(noise)
+    covariance = spectrum @ spectrum.conj().transpose(0, 2, 1) / np.float32(chirps)  # as summed over chirps
     pooled = (by_range @ covariance.reshape(len(covariance), -1).view(np.float32)).view(np.complex64)
     return Echoes(pooled.reshape(rows, chirp.antennas, -1), by_range @ (power @ by_speed))
+
+
+def cube_points(iq: np.ndarray, chirp: Chirp, over_noise: float, span: float) -> np.ndarray:
+    """(n, 3) m: a point for each cell of range and speed that holds a single echo.
+
+    It must be `over_noise` dB above the noise, and within `span` dB of the strongest at its range.
+    """
+    spectrum, power, noise = cube_spectrum(iq, chirp)
+    least = np.maximum(noise * 10 ** (over_noise / 10), power.max(axis=1, keepdims=True) / 10 ** (span / 10))
+    bins, speeds = np.nonzero(power > least)
+    cells = spectrum[bins, :, speeds]
+    # One echo turns by the same phase from each antenna to the next; two in a cell do not.
+    steps = cells[:, :-1] * cells[:, 1:].conj()
+    single = np.abs(steps.sum(axis=1)) > SINGLE_ECHO * (chirp.antennas - 1) * power[bins, speeds]
+    sines, ranges = np.angle(steps[single].sum(axis=1)) / np.pi, _ranges(chirp, iq.shape[1])[bins[single]]
+    return np.column_stack([ranges * np.sqrt(1 - np.square(sines).clip(max=1)), ranges * sines, 0 * sines])
 
 
 def point_echoes(detections: RadarPoints, rows: int, columns: int) -> Echoes:
@@ -93,18 +119,22 @@ def point_echoes(detections: RadarPoints, rows: int, columns: int) -> Echoes:
     return Echoes(covariance, speeds)
 
 
+def _ranges(chirp: Chirp, samples: int) -> np.ndarray:
+    """m, of the range bins within reach."""
+    step = SPEED_OF_LIGHT * chirp.sample_rate / (2 * chirp.slope * samples)
+    return step * np.arange(min(samples, int(REACH / step) + 2))
+
+
 @lru_cache(maxsize=8)
 def _resamplers(chirp: Chirp, chirps: int, samples: int, rows: int, columns: int) -> tuple[np.ndarray, ...]:
-    """The window over I and Q; (rows, range bins within reach); and (Doppler bins, columns)."""
-    range_step = SPEED_OF_LIGHT * chirp.sample_rate / (2 * chirp.slope * samples)
-    ranges = range_step * np.arange(min(samples, int(REACH / range_step) + 2))
+    """(rows, range bins within reach), and (Doppler bins, columns)."""
+    ranges = _ranges(chirp, samples)
     speed_step = SPEED_OF_LIGHT / (2 * chirp.carrier * chirp.period * chirps)
     speeds = speed_step * chirps * np.fft.fftfreq(chirps)
     row_ranges = REACH * (1 - (np.arange(rows) + 0.5) / rows)
     column_speeds = TOP_SPEED * ((2 * np.arange(columns) + 1) / columns - 1)
     return (
-        np.repeat(np.hanning(samples), 2).astype(np.float32),
-        _means(row_ranges, ranges, max(range_step, REACH / rows)),
+        _means(row_ranges, ranges, max(ranges[1], REACH / rows)),
         _means(column_speeds, speeds, max(speed_step, 2 * TOP_SPEED / columns)).T,
     )
 

@@ -6,17 +6,12 @@ haze. Places are shares of the view, and directions shares of the array's line o
 
 import numpy as np
 
+from beam_tracking_ros.tracking.candidates import settings
+from beam_tracking_ros.tracking.candidates.claims import Claims
 from beam_tracking_ros.tracking.candidates.curve import BINS, CENTRES, Curve, curve_through
 from beam_tracking_ros.tracking.inputs.features import Arrays
 
-# Experience is counted in crossings: the way that the link has gone, as a share of the line of beams.
-WINDOW = 4.0  # crossings that a place remembers, so a sensor that was turned is learnt anew in about two
-DOUBT = 0.5  # crossings after which a place is half believed
-RECORD_WINDOW = 2.0  # crossings over which the hits are averaged; any vehicle can fit the map for one
-CHANCE_RECORD, GOOD_RECORD = 0.25, 0.5  # what other traffic on the same road reaches, and what earns trust
 MOST_LUCK = 0.8  # in a view full of candidates, one miss must not wipe out the record
-LONGEST_STEP = 0.05  # crossings that one report counts for; a faster link is known less well
-REFIT = 0.05  # crossings between two fits of the curve
 
 
 class ViewMap:
@@ -24,7 +19,9 @@ class ViewMap:
         self._counts, self._record = np.zeros((BINS, BINS), np.float32), np.zeros(1, np.float32)
         self.arrays = {"view": self._counts[None], "record": self._record[None]}  # as a `SiteMemory`'s
         self._curve: Curve | None = None
+        self._stated: np.ndarray | None = None
         self._unfitted = 0.0  # crossings
+        self.claims = Claims()  # of the links that share it
 
     @property
     def record(self) -> float:
@@ -34,7 +31,10 @@ class ViewMap:
     @property
     def trust(self) -> float:
         """From 0 to 1."""
-        return min(max((self.record - CHANCE_RECORD) / (GOOD_RECORD - CHANCE_RECORD), 0), 1)
+        return min(
+            max((self.record - settings.CHANCE_RECORD) / (settings.GOOD_RECORD - settings.CHANCE_RECORD), 0),
+            1,
+        )
 
     def forget(self) -> None:
         self._counts[:], self._record[:], self._curve = 0, 0, None
@@ -42,14 +42,24 @@ class ViewMap:
     def fill(self, arrays: Arrays) -> None:
         """Raises KeyError or ValueError if that is not a whole map."""
         for name, own in self.arrays.items():
-            if arrays[name].shape != own.shape[1:] or not (np.abs(arrays[name] - WINDOW) <= WINDOW).all():
+            if (
+                arrays[name].shape != own.shape[1:]
+                or not (np.abs(arrays[name] - settings.WINDOW) <= settings.WINDOW).all()
+            ):
                 raise ValueError(f"the site memory's {name} is malformed")
         self._counts[:], self._record[:], self._curve = arrays["view"], arrays["record"], None
 
+    def start_from(self, stated: np.ndarray) -> None:
+        """The directions (BINS,) at CENTRES by the sensor's stated mount. A blank map is believed on that."""
+        if self._stated is None or not np.allclose(stated, self._stated):
+            self._stated, self._curve = stated, None
+        if not self._counts.any():
+            self._record[:] = settings.STATED_RECORD
+
     def curve(self, wraps: bool) -> Curve:
-        if self._curve is None or self._unfitted > REFIT:
-            evidence = self._counts / (self._counts.sum(axis=1, keepdims=True) + DOUBT)
-            self._curve, self._unfitted = curve_through(evidence, wraps), 0.0
+        if self._curve is None or self._unfitted > settings.LONGEST_STEP:
+            evidence = self._counts / (self._counts.sum(axis=1, keepdims=True) + settings.DOUBT)
+            self._curve, self._unfitted = curve_through(evidence, wraps, self._stated), 0.0
         return self._curve
 
     def learn(
@@ -59,11 +69,11 @@ class ViewMap:
 
         `hit` says that some candidate foretold that direction, and `luck` is the share of all that they did.
         """
-        way = min(way, LONGEST_STEP)
+        way = min(way, settings.LONGEST_STEP)
         self._counts += np.outer(BINS * way * chances @ _split(places), _split(np.array([direction]))[0])
-        self._counts /= np.maximum(self._counts.sum(axis=1, keepdims=True) / WINDOW, 1)
+        self._counts /= np.maximum(self._counts.sum(axis=1, keepdims=True) / settings.WINDOW, 1)
         skill = (float(hit) - luck) / max(1 - luck, 1 - MOST_LUCK)
-        self._record[:] = max(self.record + way / RECORD_WINDOW * (skill - self.record), 0)
+        self._record[:] = max(self.record + way / settings.RECORD_WINDOW * (skill - self.record), 0)
         self._unfitted += way
 
 

@@ -3,14 +3,14 @@
 import numpy as np
 
 from beam_tracking_ros.radio.codebook import Codebook
+from beam_tracking_ros.sensing.readings import CANDIDATE_VIEWS
 from beam_tracking_ros.tracking import settings
 from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
 from beam_tracking_ros.tracking.inputs.features import Features
 
-# A running link has the sources that models are trained with, and after them one for each of these sensors'
-# candidates.
-SPOTTED_VIEWS = ("camera",)
-LIVE_SOURCES = PRIOR_SOURCES + len(SPOTTED_VIEWS)
+# A running link has the sources that models are trained with, one for each view's candidates, and last the
+# user's own.
+LIVE_SOURCES = PRIOR_SOURCES + len(CANDIDATE_VIEWS) + 1
 BUMP_AREA = 0.75 * np.pi  # the integral of `bump`
 
 

@@ -1,21 +1,23 @@
 """A model set up for one link: at its site, and for its codebook."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from beam_tracking_ros.radio.codebook import Codebook
-from beam_tracking_ros.sensing.readings import Candidates
+from beam_tracking_ros.sensing.readings import CANDIDATE_VIEWS
 from beam_tracking_ros.sensing.site import Site
-from beam_tracking_ros.tracking.candidates.spotter import Spotter
-from beam_tracking_ros.tracking.filter.belief import BeliefFilter, Sensed
+from beam_tracking_ros.tracking.candidates.lookout import Lookout
+from beam_tracking_ros.tracking.filter.belief import BeliefFilter
 from beam_tracking_ros.tracking.filter.interface import PRIOR_SOURCES
 from beam_tracking_ros.tracking.filter.memories import SiteMemories
 from beam_tracking_ros.tracking.filter.memory import SiteMemory
 from beam_tracking_ros.tracking.filter.order import filter_order
-from beam_tracking_ros.tracking.filter.priors import SPOTTED_VIEWS
+from beam_tracking_ros.tracking.filter.priors import LIVE_SOURCES
+from beam_tracking_ros.tracking.inputs.views import VIEWS
 from beam_tracking_ros.tracking.lines.layout import axes_of, grids_of
 from beam_tracking_ros.tracking.lines.neighbours import MOST_BEAMS
+from beam_tracking_ros.tracking.model.card import ModelCard
 from beam_tracking_ros.tracking.model.model import UNTRAINED, Model
 from beam_tracking_ros.tracking.model.sources import Sources
 
@@ -24,6 +26,12 @@ from beam_tracking_ros.tracking.model.sources import Sources
 def _blank_memory(size: int) -> SiteMemory:
     """One for all the links that remember nothing, so that they can share their calls."""
     return SiteMemory(1, size)
+
+
+def searched_sensors(card: ModelCard) -> list[str]:
+    """Those in which candidates are looked for: all that the model's own encoder does not take."""
+    encoded = {sensor for view in card.views for sensor in VIEWS[view].sensors}
+    return [] if card.preset == UNTRAINED else [each for each in CANDIDATE_VIEWS[1:] if each not in encoded]
 
 
 class Installation:
@@ -55,31 +63,15 @@ class Installation:
         self.sources = Sources(model, site, codebook, bool(known and known.own_filter and not known.adapted))
         graphs, first = model.filter_graphs(own), model.file.arrays_under(f"sites/{own}/memory/")
         remembers, self.filters = model.card.preset != UNTRAINED, []
-        agreement = np.pad(model.first_agreement(index), (0, len(SPOTTED_VIEWS)))
+        agreement = np.pad(model.first_agreement(index), (0, LIVE_SOURCES - PRIOR_SOURCES))
         for line, axis in enumerate(axes):
             memory = _blank_memory(axis.size)
             if remembers:
                 memory = memories.at(site, codebook, (line, axis.size), first, swapped)
             parts = memory, axis.beams_a_radian[None], np.array([[axis.wraps]]), remembers
             self.filters.append(BeliefFilter(graphs["update"], graphs["outlook"], *parts, agreement))
-        self._memories, self._remembers = memories, remembers
-        self.spotters: dict[str, Spotter] = {}  # by view, from its first candidates on
-
-    def see(self, candidates: Candidates) -> None:
-        if not self._remembers:  # the model `none` has no priors and no site memory
-            return
-        if (view := candidates.view) not in self.spotters:
-            maps = [self._memories.view_at(self.site, self.codebook, view, n) for n in range(len(self.grids))]
-            self.spotters[view] = Spotter(maps, self.grids)
-        self.spotters[view].see(candidates)
-
-    def with_candidates(self, stamp: int, sensed: Sensed) -> Sensed:
-        if not self.spotters:
-            return sensed
-        priors = sensed.priors.copy()
-        for view, spotter in self.spotters.items():
-            priors[0, PRIOR_SOURCES + SPOTTED_VIEWS.index(view)] = spotter.prior(stamp)
-        return sensed._replace(priors=priors)
+        self.views = {"boxes", *searched_sensors(model.card)}  # whose candidates it takes
+        self.lookout = Lookout(codebook, self.grids, partial(memories.view_at, site, codebook))
 
     def serves(self, site: Site) -> bool:
         return site is self.site or site == self.site

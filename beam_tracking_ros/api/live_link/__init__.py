@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,18 +11,24 @@ from numpy.typing import ArrayLike
 from beam_tracking_ros.common.errors import InputError, check_limit
 from beam_tracking_ros.common.limits import MAX_POINTS
 from beam_tracking_ros.nodes.ros.parameters import parameters_from
-from beam_tracking_ros.radio.numbering import report_of
+from beam_tracking_ros.radio.numbering import as_listed, as_reported, report_of
 from beam_tracking_ros.sensing import readings
-from beam_tracking_ros.sensing.detections import box_candidates
 from beam_tracking_ros.sensing.frame import Frame
 from beam_tracking_ros.sensing.fusion import Fusion
+from beam_tracking_ros.sensing.objects.boxes import checked_boxes
 from beam_tracking_ros.sensing.readings import SECOND, Report
+from beam_tracking_ros.tracking.candidates.spotter import Sighting
 from beam_tracking_ros.tracking.filter.memories import SiteMemories
 from beam_tracking_ros.tracking.forecast import Forecast
 from beam_tracking_ros.tracking.inputs.observation import Observation
 from beam_tracking_ros.tracking.link import Link
+from beam_tracking_ros.tracking.model.installation import searched_sensors
 from beam_tracking_ros.tracking.model.model import load_model
 from beam_tracking_ros.tracking.monitor import LinkStatus
+
+if TYPE_CHECKING:  # most links start without these, and so sooner
+    from beam_tracking_ros.api.live_link.own_source import OwnSource
+    from beam_tracking_ros.evaluation.custom import CustomModel
 
 _NODES_ONLY = ("bag", "links", "record", "record_labelled", "store", "collect_supports")
 
@@ -54,7 +60,7 @@ class LiveLink:
     def __init__(self, **parameters: Any) -> None:
         if idle := [name for name in _NODES_ONLY if parameters.get(name)]:
             raise InputError(f"`{idle[0]}` works only in the nodes: see `beamtrack run`")
-        settings = parameters_from(_plain(parameters))
+        settings = parameters_from(parameters)
         self._model = model = load_model(settings.model, settings.device)
         self._fusion = Fusion(settings.full_site(), model.card.site)
         self._file = Path(settings.memory_file).expanduser() if settings.memory_file else None
@@ -62,6 +68,8 @@ class LiveLink:
         self._link.site = self._fusion.site
         self._codebook = model.codebook_at(self._fusion.site)
         self._frame: Frame | None = None  # the newest, until the link has seen it
+        self._searched = searched_sensors(model.card)
+        self._own: OwnSource | None = None
 
     def report(self, t: float, powers: Mapping[int, float] | ArrayLike) -> None:
         """What was measured at `t`: {id: dB}, or an array as on radio/powers, with NaN for no reading."""
@@ -70,6 +78,8 @@ class LiveLink:
             if len(values):
                 report = Report(_stamp(t), np.where(np.isfinite(values), values, np.float32("nan")))
                 self._link.report(report := self._fusion.understood(report))
+                if self._own:
+                    self._own.report(report)
                 if self._codebook is None or self._codebook.size != len(report.powers):
                     self._codebook = self._model.codebook_at(self._fusion.site, len(report.powers))
                 return
@@ -102,7 +112,7 @@ class LiveLink:
             raise InputError("a picture must be (rows, columns, 3) uint8, or the bytes of a JPEG or PNG")
         self._push(readings.Picture(_stamp(t), frame, image if isinstance(image, bytes) else np.array(image)))
 
-    def detections(self, t: float, boxes: ArrayLike) -> None:
+    def detections(self, t: float, boxes: ArrayLike, frame: str = "camera") -> None:
         """A detector's boxes (n, 4) in the picture of time `t`, in any order; there may be none.
 
         Each is centre x, centre y, width and height, as shares of the picture.
@@ -111,7 +121,37 @@ class LiveLink:
         if array.shape != (0,) and array.shape[1:] != (4,):
             raise InputError(f"boxes must have the shape (n, 4), not {array.shape}")
         advice = "give shares of its width and height, not pixels"
-        self._link.see(box_candidates(_stamp(t), array.reshape(-1, 4), advice))
+        for candidates in self._fusion.follow(_stamp(t), checked_boxes(array.reshape(-1, 4), advice), frame):
+            self._link.see(candidates)
+
+    def camera_info(self, width: int, focal_length: float, axis: float | None = None) -> None:
+        """The pictures' width, and a CameraInfo's K[0] and K[2], in pixels. They only give a head start."""
+        values = _array([width, focal_length, (width - 1) / 2 if axis is None else axis], "camera info", 1)
+        if not (np.isfinite(values).all() and values.min() > 0):
+            raise InputError("the width, the focal length and the axis must be positive numbers of pixels")
+        lens = (values[1:] + np.array([0, 0.5])) / values[0]
+        self._fusion.push(readings.PictureSize(int(values[0]), 1, *lens.tolist()), 0)  # no box is in pixels
+
+    def prior(self, t: float, probabilities: Mapping[int, float] | ArrayLike) -> None:
+        """What your own model expects at `t`: {id: probability}, or an array as in `report`."""
+        if isinstance(probabilities, Mapping):
+            weights = _array(list(probabilities.values()), "a prior", 1)
+            probabilities = report_of(list(probabilities), weights, self._codebook)
+        prior = readings.OwnPrior.of(_stamp(t), _array(probabilities, "a prior", 1))
+        self._link.see(readings.OwnPrior(prior.stamp, as_listed(prior.probabilities, self._codebook)))
+
+    def add_model(self, model: "CustomModel") -> None:
+        """From now on each slot runs this model of `api.own_model`, and takes its forecast as a `prior`."""
+        from beam_tracking_ros.api.live_link.own_source import OwnSource
+
+        self._own = OwnSource(model, self._link.policy)
+
+    def own_prior(self, t: float) -> np.ndarray:
+        """What that model expects in the slot at `t`, as `prior` and the topic `beam_prior` take it."""
+        if self._own is None or self._codebook is None:
+            raise InputError("call add_model first, and set site.codebook or report one value for each beam")
+        self._observe()
+        return as_reported(self._own.probabilities(_stamp(t), self._codebook.size), self._codebook)
 
     def radar_cube(self, t: float, iq: ArrayLike, frame: str = "radar") -> None:
         """Complex samples (antennas * chirps, samples), as `site.chirp` describes them."""
@@ -138,13 +178,16 @@ class LiveLink:
     def decide(self, t: float) -> Decision:
         """Begin a slot. The same `t` again revises its beam with the reports that have come since."""
         stamp = _stamp(t)
-        self._frame = next(reversed(self._fusion.flush()), self._frame)  # a decision waits for no sensor
-        if self._frame is not None:
-            frame, self._frame = self._frame, None
-            self._link.observe(Observation.of(frame, self._model.card.frame_views))
+        self._observe()
+        if self._own and self._codebook:
+            self.prior(t, self.own_prior(t))
         forecast = self._link.decide(stamp).by_id()
         probes = tuple(forecast.probed.tolist())
         return Decision(forecast.beam, probes, forecast.state.value, forecast.power, forecast)
+
+    def candidates(self) -> list[Sighting]:
+        """What the sensors saw at the last decision, and which of it each takes for the link."""
+        return self._link.sightings()
 
     def status(self, t: float) -> LinkStatus:
         """The state at `t`, with the report's age, the radio's clock offset and the unused reports."""
@@ -163,20 +206,20 @@ class LiveLink:
         if self._file is not None:
             self.save()
 
+    def _observe(self) -> None:
+        self._frame = next(reversed(self._fusion.flush()), self._frame)  # a decision waits for no sensor
+        if self._frame is None:
+            return
+        frame, self._frame, card = self._frame, None, self._model.card
+        for candidates in self._fusion.search(frame, self._searched):
+            self._link.see(candidates)
+        self._link.observe(Observation.of(frame, card.frame_views))
+        if self._own:
+            self._own.observe(Observation.of(frame, self._own.views))
+
     def _push(self, reading: readings.Stamped) -> None:
         frames = [each for each in self._fusion.push(reading, reading.stamp) if isinstance(each, Frame)]
         self._frame = frames[-1] if frames else self._frame
-
-
-def _plain(value: Any) -> Any:
-    """Settings as a parameter file would hold them."""
-    if isinstance(value, Mapping):
-        return {name: _plain(each) for name, each in value.items()}
-    if isinstance(value, list | tuple | range):
-        return list(map(_plain, value))
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return str(value) if isinstance(value, Path) else value
 
 
 def _stamp(t: float) -> int:
