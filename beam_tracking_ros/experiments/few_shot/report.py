@@ -118,7 +118,8 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
                     spans = [
                         row[shots]["top_1_interval"] or [np.nan] * 2 for row in results[part]["rows"].values()
                     ]
-                    axes.vlines(np.arange(len(rows)) - 0.8 / len(keys), *np.transpose(spans), colors="black")
+                    lows, highs = np.transpose(spans)
+                    axes.vlines(np.arange(len(rows)) - 0.8 / len(keys), lows, highs, colors="black")
             yield part, figure
     if "protocol" in results:
         figure, panels = _panels("Accuracy while training", SHOTS)
