@@ -67,7 +67,7 @@ def tracking(
 def few_shot(
     bags: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[BAG...]", help="Converted scenarios 31-34. Default: simulate roadside."),
+        typer.Argument(metavar="[BAG...]", help="Scenarios 31-34, or a folder of boxes. Default: simulated."),
     ] = None,
     out: Annotated[Path, typer.Option(help="The folder for the figures and plots.")] = _FEW_SHOT_OUT,
     parts: Annotated[str, typer.Option(help="Which to run.")] = _ALL_PARTS,
