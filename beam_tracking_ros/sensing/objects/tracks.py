@@ -84,8 +84,9 @@ class Tracks:
         # Where both edges are off alike, the thing itself has jumped or swerved.
         jump = np.maximum(np.abs(boxes[:, 0] - states[:, 0]) - np.abs(boxes[:, 2] - states[:, 2]), 0)
         excess = np.maximum(np.square(jump) - _OUTLIER**2 * (covariances[:, 0, 0] + noise), 0)
-        # It may be the sensor that was turned, which only the radio can tell.
-        self._jumps[tracks] += jump * (np.sqrt(excess) > settings.LOST * states[:, 2])
+        # Where most of them jump, the sensor may have been turned, which only the radio can tell.
+        if (np.sqrt(excess) > settings.LOST * states[:, 2]).mean() > 0.5:
+            self._jumps[tracks] += jump
         rate = 0.3 / seconds
         covariances[:, :2, :2] += excess[:, None, None] * np.array([[1, rate], [rate, 2 * rate**2]])
         for edge in _EDGES:
