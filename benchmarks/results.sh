@@ -8,7 +8,8 @@ data="${DATA:-$here/../../shared/data}"
 if [ -d "$data" ]; then
   python "$here/general.py" "$out/general" measured measured_arrays --data "$data"
   python "$here/sensors.py" boxes masks test_rig --data "$data" --seeds 0 1 2
-  python "$here/real_data.py" "$data" "$out/real"
+  python "$here/real_data.py" "$data" "$out/real" --seeds 1
+  python "$here/torchrun_speed.py" "$out/real/s5" --steps 200
 else
   echo "No real datasets at $data: set DATA to include them" >&2
 fi
@@ -16,9 +17,12 @@ python "$here/general.py" "$out/general" test_rig arrays ray_traced
 python "$here/simulated_data.py" "$out/simulated"
 beamtrack experiment tracking --out "$out/tracking"
 beamtrack experiment few-shot --out "$out/few-shot" --overwrite
+python "$here/speed.py" --json "$out/bench.json"
 python "$here/speed.py" long_drive large_scans large_clouds few_shot scaling --json "$out/speed.json"
 python "$here/live_latency.py" ours --seconds 600 --faults --bridge
-python "$here/live_against_evaluate.py"
+python "$here/live_against_evaluate.py" --seconds 15
+python "$here/model_swap.py" canyon "$here/../beam_tracking_ros/nodes/demo_drive"
+python -m pytest -rP "$here/../test/fleet" -k gets_better
 python "$here/fault_run.py"
 python "$here/fault_run.py" --bridge
 python "$here/fuzz_parsers.py" 60 0

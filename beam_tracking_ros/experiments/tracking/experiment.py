@@ -20,8 +20,8 @@ from beam_tracking_ros.sensing.site import Site
 
 logger = logging.getLogger(__name__)
 
-# More receivers give more frames for the same ray tracing.
-SCENES: dict[str, dict[str, int]] = {"canyon": {"traffic.receivers": 4}, "roundabout": {}}
+SCENES = {"canyon": ("voxels", "coordinates"), "roundabout": ("voxels",)}  # as the paper has t001 and t002
+SETTINGS = {"canyon": {"traffic.receivers": 4}}  # more frames for nearly the same ray tracing
 SEED = 1
 
 
@@ -34,8 +34,8 @@ def run(bags: Sequence[Path], out: Path, size: Size) -> Results:
     out.mkdir(parents=True, exist_ok=True)
     results: Results = {}
     races: list[tuple[Race, dict[str, Any]]] = []
-    for bag in bags or _simulated(out, size.episodes):
-        for race in _races(bag, out, size):
+    for bag, matrices in [(bag, tuple(STRIPS)) for bag in bags] or _simulated(out, size.episodes):
+        for race in _races(bag, matrices, out, size):
             own = results.setdefault(
                 str(bag), {"simulated": bool(race.test[0].site.simulated), "matrices": {}}
             )
@@ -81,21 +81,21 @@ def _write(summary: Path, results: Results) -> None:
         draft.write_text(json.dumps(results, indent=2))
 
 
-def _simulated(out: Path, episodes: int) -> Iterator[Path]:
-    for scene, settings in SCENES.items():
+def _simulated(out: Path, episodes: int) -> Iterator[tuple[Path, Sequence[str]]]:
+    for scene, matrices in SCENES.items():
         if not (bag := out / f"{scene}-{episodes}").exists():
-            simulate(scene, bag, episodes=episodes, seed=SEED, noise=False, settings=settings)
-        yield bag
+            simulate(scene, bag, episodes=episodes, seed=SEED, noise=False, settings=SETTINGS.get(scene))
+        yield bag, matrices
 
 
-def _races(bag: Path, out: Path, size: Size) -> list[Race]:
+def _races(bag: Path, matrices: Sequence[str], out: Path, size: Size) -> list[Race]:
     with Bag(bag) as opened:
         stated = opened.first_site()
     grids = Site(grid=size.cells_over(stated.grid), coordinate_grid=size.cells_over(stated.coordinate_grid))
-    drives = read_drives(bag, [*STRIPS, *STRIPS.values()], grids)
+    drives = read_drives(bag, [*matrices, *(STRIPS[matrix] for matrix in matrices)], grids)
     training, validation, test = paper_split(drives)
     races = []
-    for matrix in STRIPS:
+    for matrix in matrices:
         if any(matrix in frame for drive in test for frame in drive.spilled):
             stem = out / f"{bag.name}-{matrix}-{size.label}"
             races.append(Race(matrix, training, validation, test, size, stem))
