@@ -10,13 +10,17 @@ if [ -d "$data" ]; then
   python "$here/sensors.py" boxes masks test_rig --data "$data" --seeds 0 1 2
   python "$here/real_data.py" "$data" "$out/real" --seeds 1
   python "$here/torchrun_speed.py" "$out/real/s5" --steps 200
+  beamtrack experiment few-shot "$data/deepsense" --parts protocol --out "$out/boxes" --overwrite
 else
   echo "No real datasets at $data: set DATA to include them" >&2
 fi
 python "$here/general.py" "$out/general" test_rig arrays ray_traced
 python "$here/simulated_data.py" "$out/simulated"
 beamtrack experiment tracking --out "$out/tracking"
-beamtrack experiment few-shot --out "$out/few-shot" --overwrite
+[ -d "$out/roadside" ] || beamtrack simulate roadside "$out/roadside" --seed 1 --episodes 88
+beamtrack train "$out/roadside" --preset few-shot --fold 0/5 --out "$out/roadside.beam" --overwrite
+beamtrack evaluate "$out/roadside" --model "$out/roadside.beam" --fold 0/5 --feedback none
+beamtrack experiment few-shot "$out/roadside" --out "$out/few-shot" --overwrite
 python "$here/speed.py" --json "$out/bench.json"
 python "$here/speed.py" long_drive large_scans large_clouds few_shot scaling --json "$out/speed.json"
 python "$here/live_latency.py" ours --seconds 600 --faults --bridge
