@@ -55,7 +55,7 @@ def figure(results: Results) -> Figure:
         if curve := cell.get("learning_curve"):
             learning.plot(list(map(int, curve)), [100 * top_1 for top_1 in curve.values()], marker="o")
             learning.set(title=axes.get_title(), xlabel="training episodes")
-            learning.set(ylabel=f"{PAPER_TRACKER}'s top-1 on the validation drives, %")
+            learning.set(ylabel=f"{PAPER_TRACKER}, validation top-1, %")
     for axes in drawn.axes:
         axes.grid(alpha=0.25)
     return drawn
