@@ -177,14 +177,21 @@ class Roadside:
         # The sensors stand at the array and are meant to face as it does, so these are their own azimuths.
         self._azimuths = {each.view: each.azimuths for drive in self.drives for _, each in drive.candidates}
 
-    def play(self, sensors: tuple[str, ...], model: str, radio: str, fault: str = "") -> list[float]:
+    def play(self, sensors: tuple[str, ...], arguments: argparse.Namespace, fault: str = "") -> list[float]:
+        """The mean of `_play` over the seeds of the radio's noise."""
+        radios = [Conditions(RADIOS[arguments.radio], seed=seed) for seed in arguments.seeds]
+        return np.mean(
+            [self._play(sensors, arguments.model, each, fault) for each in radios], axis=0
+        ).tolist()
+
+    def _play(self, sensors: tuple[str, ...], model: str, radio: Conditions, fault: str) -> list[float]:
         """The loss, the probes, and the % of slots in which the right vehicle is chosen, and a wrong one.
 
         Slots in which all the `sensors` are blinded do not count for these last two.
         """
         drives = [replace(drive, candidates=list(self._seen(drive, sensors, fault))) for drive in self.drives]
         system, rows = Watched(api.load_model(model)), []
-        played = replay.play(system, drives, api.Policy(feedback="adaptive"), Conditions(RADIOS[radio]))
+        played = replay.play(system, drives, api.Policy(feedback="adaptive"), radio)
         for drive in drives:
             for slot, (stamp, each) in enumerate(zip(drive.stamps.tolist(), played, strict=False)):
                 loss = drive.truth[slot].max() - drive.truth[slot, each.served] if each.reports else np.nan
@@ -243,20 +250,20 @@ roadside_of = cache(Roadside)
 
 def roadside(arguments: argparse.Namespace) -> None:
     for bag in arguments.roadside:
-        site, setting = roadside_of(bag), (arguments.model, arguments.radio)
-        rows = {"none": site.play((), *setting)}
-        rows |= {sensor: site.play((sensor,), *setting) for sensor in SENSORS}
-        rows["all three"] = site.play(SENSORS, *setting)
-        rows["all three, mounts unknown"] = site.play(SENSORS, *setting, "no mount")
+        site = roadside_of(bag)
+        rows = {"none": site.play((), arguments)}
+        rows |= {sensor: site.play((sensor,), arguments) for sensor in SENSORS}
+        rows["all three"] = site.play(SENSORS, arguments)
+        rows["all three, mounts unknown"] = site.play(SENSORS, arguments, "no mount")
         print_table(f"{bag.name}, {arguments.radio}", ["Loss", "Probes", "Right (%)", "Wrong (%)"], rows)
 
 
 def faults(arguments: argparse.Namespace) -> None:
     for bag in arguments.roadside:
-        site, setting = roadside_of(bag), (arguments.model, arguments.radio)
-        blind = site.play((), *setting)
+        site = roadside_of(bag)
+        blind = site.play((), arguments)
         rows = {
-            f"{sensor} {fault}": compared(blind, site.play((sensor,), *setting, fault))
+            f"{sensor} {fault}": compared(blind, site.play((sensor,), arguments, fault))
             for sensor in SENSORS
             for fault in ("lies", "is turned", "stops")
         }

@@ -63,6 +63,10 @@ class Monitor:
     def note_slot(self, expected_loss: float) -> None:
         self._lost = not expected_loss < settings.LOST_LOSS
 
+    def note_jump(self) -> None:
+        """To another path. If that is weaker, the link is blocked, though its level never dipped."""
+        self._blocked = True
+
     def note_label(self, stamp: int) -> None:
         self._measured, self._signal, self.unheard = stamp, stamp, 0
 

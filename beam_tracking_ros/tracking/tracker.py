@@ -20,7 +20,7 @@ from beam_tracking_ros.tracking.lines.probing import Allowance
 from beam_tracking_ros.tracking.model.card import HORIZONS
 from beam_tracking_ros.tracking.monitor import State
 from beam_tracking_ros.tracking.policy import Policy, allowed_feedback
-from beam_tracking_ros.tracking.reports import MAX_DECIBELS, is_sweep
+from beam_tracking_ros.tracking.reports import is_sweep
 from beam_tracking_ros.tracking.timing.radio_record import RadioRecord
 from beam_tracking_ros.tracking.timing.slots import LATE_REPORTS, Slot, SlotHistory
 
@@ -137,8 +137,7 @@ class Tracker:
                 radio.delay = (
                     now - stamp if radio.delay is None else radio.delay + (now - stamp - radio.delay) / 4
                 )
-            powers = np.where(np.abs(report.powers) < MAX_DECIBELS, report.powers, np.float32("nan"))
-            history.file(Report(stamp, powers), slot)
+            history.file(Report(stamp, report.powers), slot)
             self.newest_report = max(stamp, self.newest_report or stamp)
             self.answered = now
 

@@ -232,7 +232,8 @@ def _stamp(t: float) -> int:
 def _array(values: Any, what: str, dimensions: int | None, kind: type = np.float32) -> np.ndarray:
     """A copy, since a driver may use its buffer again."""
     try:
-        array: np.ndarray = np.array(values, kind)
+        with np.errstate(over="ignore"):  # too large a number becomes infinite, and is left out as such
+            array: np.ndarray = np.array(values, kind)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{what} must be numbers ({error})") from None
     if dimensions not in (None, array.ndim):

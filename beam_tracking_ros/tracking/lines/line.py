@@ -44,7 +44,8 @@ class Line:
         self.implied = math.nan  # dB, the level by the last report alone, if it tells
         self.has_collapsed = False  # that report was the first of a sudden blockage
 
-    def after(self, belief: Belief, hearing: Hearing, policy: Policy) -> Steps[Belief]:
+    def after(self, belief: Belief, hearing: Hearing, policy: Policy, before: Estimate) -> Steps[Belief]:
+        """`before` is the estimate that knew nothing of this report; `belief` may have jumped with it."""
         readings, asked = hearing.readings, hearing.asked
         heard, self.implied, self.has_collapsed = np.isfinite(readings), math.nan, False
         self._weakest = float(np.fmin.reduce(readings, initial=self._weakest))
@@ -64,7 +65,7 @@ class Line:
             if policy.mode == "adaptive" and of_probes[best_probe] < settings.BLOCKED_DROP:
                 self.has_collapsed = self.monitor.collapses(implied)
                 self.implied = self._weakest if self.has_collapsed and math.isnan(implied) else implied
-            self._watch(hearing, belief.scalars, after.scalars)
+            self._watch(hearing, before, after.scalars)
         return after
 
     def serve(

@@ -91,7 +91,7 @@ class Panel:
                 belief = replaced(belief, level=before.first.level)
             parts = own, whole.asked[beams], aim.losses[axis] if aim else None, timing
             hearing = Hearing(whole.stamp, *parts, self.along(axis, whole.sensed), whole.is_news)
-            after.append((yield from line.after(belief, hearing, policy)))
+            after.append((yield from line.after(belief, hearing, policy, before.estimates[axis])))
         if whole.is_news and policy.mode == "adaptive" and after[0].scalars.started:
             self._watch(whole, readings, before, MainLobe(grid, [each.scalars for each in after]), policy)
         return after
@@ -147,6 +147,7 @@ class Panel:
         """The beliefs, carried to `cell`. The filter would take a slow way there, and call it motion."""
         self._jumps += 1
         self.reserve.serves = False
+        self.lines[0].monitor.note_jump()
         level, period = float(whole.readings[self.grid.cells[cell]]), whole.timing.period.item()
         moved, is_far = [], lobe.apart(2, 0.5)[self.grid.index_of(self.grid.cells[cell])] > 1
         for axis, (belief, own, place) in enumerate(zip(beliefs, lobe.estimates, cell, strict=True)):
