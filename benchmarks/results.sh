@@ -20,7 +20,7 @@ beamtrack experiment tracking --out "$out/tracking"
 [ -d "$out/roadside" ] || beamtrack simulate roadside "$out/roadside" --seed 1 --episodes 88
 beamtrack train "$out/roadside" --preset few-shot --fold 0/5 --out "$out/roadside.beam" --overwrite
 beamtrack evaluate "$out/roadside" --model "$out/roadside.beam" --fold 0/5 --feedback none
-beamtrack experiment few-shot "$out/roadside" --out "$out/few-shot" --overwrite
+beamtrack experiment few-shot "$out/roadside" --parts protocol,sensors --out "$out/few-shot" --overwrite
 python "$here/speed.py" --json "$out/bench.json"
 python "$here/speed.py" long_drive large_scans large_clouds few_shot scaling --json "$out/speed.json"
 python "$here/live_latency.py" ours --seconds 600 --faults --bridge

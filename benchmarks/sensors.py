@@ -179,19 +179,20 @@ class Roadside:
 
     def play(self, sensors: tuple[str, ...], arguments: argparse.Namespace, fault: str = "") -> list[float]:
         """The mean of `_play` over the seeds of the radio's noise."""
-        radios = [Conditions(RADIOS[arguments.radio], seed=seed) for seed in arguments.seeds]
-        return np.mean(
-            [self._play(sensors, arguments.model, each, fault) for each in radios], axis=0
-        ).tolist()
+        runs = [self._play(sensors, arguments.model, arguments.radio, fault, n) for n in arguments.seeds]
+        return np.mean(runs, axis=0).tolist()
 
-    def _play(self, sensors: tuple[str, ...], model: str, radio: Conditions, fault: str) -> list[float]:
+    def _play(self, sensors: tuple[str, ...], model: str, radio: str, fault: str, seed: int) -> list[float]:
         """The loss, the probes, and the % of slots in which the right vehicle is chosen, and a wrong one.
 
         Slots in which all the `sensors` are blinded do not count for these last two.
         """
-        drives = [replace(drive, candidates=list(self._seen(drive, sensors, fault))) for drive in self.drives]
+        drives = [  # a drive's number seeds its noise
+            replace(each, number=each.number + 1000 * seed, candidates=list(self._seen(each, sensors, fault)))
+            for each in self.drives
+        ]
         system, rows = Watched(api.load_model(model)), []
-        played = replay.play(system, drives, api.Policy(feedback="adaptive"), radio)
+        played = replay.play(system, drives, api.Policy(feedback="adaptive"), Conditions(RADIOS[radio]))
         for drive in drives:
             for slot, (stamp, each) in enumerate(zip(drive.stamps.tolist(), played, strict=False)):
                 loss = drive.truth[slot].max() - drive.truth[slot, each.served] if each.reports else np.nan

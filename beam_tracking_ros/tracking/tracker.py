@@ -206,7 +206,7 @@ class Tracker:
         instant = prompt and not beliefs[self.lattice.leading].scalars.stepped
         allowance = Allowance(*(np.array([[term]]) for term in (fewest, most, price, instant)))
         probes = yield from self.lattice.probes(beliefs, outlooks, allowance, pending)
-        if policy.mode == "adaptive":
+        if policy.mode == "adaptive" and self._credit >= 0:  # in debt, the lobe needs what is left
             probes[self.lattice.looks(beliefs, self._radio, price)] = True
         if self._guide and (advised := self._guide.probes(stamp, probes, self._delay)).sum() <= most:
             probes = advised

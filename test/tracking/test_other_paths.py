@@ -63,3 +63,10 @@ def test_the_order_is_learnt_while_driving_and_kept_in_the_memory_file(tmp_path)
 def test_a_stored_order_that_repeats_a_beam_is_refused():
     with pytest.raises(ValueError, match="malformed"):
         Neighbours(3).fill({"sweeps": np.zeros((3, 3)), "order": np.array([0, 1, 1])})
+
+
+def test_looking_for_other_paths_never_starves_the_lobe_of_a_small_budget():
+    scene = rig.mixed_drive(1, 8)
+    outcome = rig.drive(api.LiveLink(site=scene.site, probe_budget=2.1), scene, rig.IDEAL)
+    assert outcome.mean_probes < 2.3
+    assert np.mean(outcome.loss[~scene.blocked] > 3) < 0.05

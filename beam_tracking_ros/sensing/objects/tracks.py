@@ -85,7 +85,7 @@ class Tracks:
         jump = np.maximum(np.abs(boxes[:, 0] - states[:, 0]) - np.abs(boxes[:, 2] - states[:, 2]), 0)
         excess = np.maximum(np.square(jump) - _OUTLIER**2 * (covariances[:, 0, 0] + noise), 0)
         # Where most of them jump, the sensor may have been turned, which only the radio can tell.
-        if (np.sqrt(excess) > settings.LOST * states[:, 2]).mean() > 0.5:
+        if np.count_nonzero(np.sqrt(excess) > settings.LOST * states[:, 2]) > len(tracks) / 2:
             self._jumps[tracks] += jump
         rate = 0.3 / seconds
         covariances[:, :2, :2] += excess[:, None, None] * np.array([[1, rate], [rate, 2 * rate**2]])

@@ -28,7 +28,7 @@ class LeftPath:
         self.level -= settings.FADE_RATE * seconds / (12 if self.is_hidden else 1)
         deficit = self.level - lobe.first.level
         # A reflection may be nearly as strong, so the level alone does not show that the path is back.
-        if deficit < SLACK / 2 and (not self.is_hidden or deficit < -SLACK or self._is_at(lobe)):
+        if deficit < SLACK / 2 and (not self.is_hidden or deficit < -SLACK or self.is_at(lobe)):
             self.level = lobe.first.level if self.is_hidden else max(self.level, lobe.first.level - 1)
             self._centres, self.speeds = lobe.centres, list(speeds)
             self.is_hidden, self._age, self._strayed = False, 0.0, 0.0
@@ -51,7 +51,7 @@ class LeftPath:
         spread = DRIFT * self._age
         return (1 + lobe.apart(1 + spread, spread + self._strayed, self._centres)) ** -2
 
-    def _is_at(self, lobe: MainLobe) -> bool:
+    def is_at(self, lobe: MainLobe) -> bool:
         """By the array's own axes alone, since the far end may have turned meanwhile."""
         own = lobe.cell[: 1 if lobe.grid.sines is None else 2]
         return bool(self.doubt(lobe)[lobe.grid.beams.searchsorted(lobe.grid.cells[own])].max() > 0.3)
