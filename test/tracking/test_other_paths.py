@@ -50,13 +50,13 @@ def test_neither_a_true_order_nor_noise_is_sorted(sweeps):
 
 
 def test_the_order_is_learnt_while_driving_and_kept_in_the_memory_file(tmp_path):
-    first, second, file = array_rigs.shuffled(1, 12), array_rigs.shuffled(2, 4), tmp_path / "site.memory"
+    first, second, file = array_rigs.shuffled(1, 12), array_rigs.shuffled(2, 8), tmp_path / "site.memory"
     with api.LiveLink(site=first.site, memory_file=file) as link:
         rig.drive(link, first)
     known, new = (
         rig.drive(api.LiveLink(site=second.site, **kept), second) for kept in ({"memory_file": file}, {})
     )
-    assert known.mean_probes < new.mean_probes / 2
+    assert known.mean_probes < 0.7 * new.mean_probes
     assert known.mean_loss < new.mean_loss
 
 

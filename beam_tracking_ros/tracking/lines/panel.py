@@ -101,7 +101,13 @@ class Panel:
         seconds, delay = radio.slots.period / SECOND, max(radio.delay or 0, radio.period) / SECOND
         self._swept += seconds
         neighbours = self.grid.neighbours
-        if neighbours and self._swept > delay and neighbours.wants_sweep(self.grid.index_of(self.beam)):
+        # In a learnt order, a fall may mean that the link has gone on to beams that are misplaced.
+        may_be_astray = self.left.is_hidden and not self.grid.is_plain and self._swept > 5 * delay
+        if (
+            neighbours
+            and self._swept > delay
+            and (may_be_astray or neighbours.wants_sweep(self.grid.index_of(self.beam)))
+        ):
             self._swept = 0.0
             return self.grid.beams
         lobe = MainLobe(self.grid, [each.scalars for each in beliefs], delay * SECOND / radio.period)
