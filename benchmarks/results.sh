@@ -16,6 +16,13 @@ else
 fi
 python "$here/general.py" "$out/general" test_rig arrays ray_traced
 python "$here/simulated_data.py" "$out/simulated"
+roadside() { # name, layout, episodes, seed
+  [ -d "$out/$1" ] || beamtrack simulate roadside "$out/$1" --layout "$2" --episodes "$3" --seed "$4" \
+    --set "hardware=$4" --set "lighting=[$1]"
+}
+roadside day oblique 40 103
+roadside night avenue 32 104
+python "$here/sensors.py" roadside faults --roadside "$out/day" "$out/night" --seeds 0 1 2
 beamtrack experiment tracking --out "$out/tracking"
 [ -d "$out/roadside" ] || beamtrack simulate roadside "$out/roadside" --seed 1 --episodes 88
 beamtrack train "$out/roadside" --preset few-shot --fold 0/5 --out "$out/roadside.beam" --overwrite
