@@ -124,5 +124,5 @@ class SiteMemories:
 
 def _blank_for(arrays: Arrays) -> SiteMemory | ViewMap | Neighbours:
     if "sweeps" in arrays:
-        return Neighbours(min(len(arrays["sweeps"]), MOST_BEAMS))
+        return Neighbours(min(arrays["sweeps"].shape[0], MOST_BEAMS))
     return ViewMap() if "view" in arrays else SiteMemory(1, arrays["gain"].shape[1], LIVE_BATCH)
