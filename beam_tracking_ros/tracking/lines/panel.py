@@ -38,6 +38,7 @@ class Panel:
         self.reserve, self.left = Reserve(len(grid.beams)), LeftPath()
         self._challenger, self._scout = Challenger(), Scout(len(grid.beams))
         self._jumps, self._swept = 0, math.inf  # s since a sweep was asked for, to find neighbours
+        self._omits = False  # the radio leaves weak readings out, so lobes are deeper than they seem
         grid.relist()
 
     @property
@@ -113,6 +114,7 @@ class Panel:
         lobe = MainLobe(self.grid, [each.scalars for each in beliefs], delay * SECOND / radio.period)
         if not lobe.first.started:
             return self.grid.beams[:0]
+        stake *= lobe.hides_paths or self._omits
         looks = self._scout.looks_aside(lobe, self.cell) + self._scout.looks_back(lobe, self.left, stake)
         if self._is_alone:
             looks += self._scout.looks_ahead(lobe, self.reserve, seconds, delay, price)
@@ -169,6 +171,7 @@ class Panel:
     ) -> None:
         """Follow the other paths, and answer a fall of the level."""
         line, seconds = self.lines[0], whole.timing.elapsed.item() * whole.timing.period.item()
+        self._omits = self._omits or bool(np.isnan(readings[whole.asked[self.grid.beams]]).any())
         course = whole.sensed.course.seen_from(self.grid.position)
         turn = course.turn.item() if course.known.item() else None
         self.left.follow(lobe, [each.speed for each in self.lines], turn, seconds)

@@ -46,7 +46,7 @@ class Scout:
 
     def looks_back(self, lobe: MainLobe, left: LeftPath, stake: float) -> list[int]:
         """For the end of a blockage. `stake`, from 0 to 1, is how much this array matters."""
-        count = self._back.afford(settings.LOOKS_BACK * stake * left.urgency(lobe) * lobe.hides_paths)
+        count = self._back.afford(settings.LOOKS_BACK * stake * left.urgency(lobe))
         if not count or (len(lobe.estimates) == 1 and left.is_at(lobe)):  # a single line hears it anyway
             return []
         return self._back.visit(count, left.doubt(lobe) * (lobe.apart(1, 0.1) > 1), lobe)
