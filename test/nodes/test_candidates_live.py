@@ -55,12 +55,13 @@ def test_rviz_shows_the_candidates_and_marks_the_link(rig):
             for each in (arrays[-1].markers if arrays else [])
             if each.action == Marker.ADD
         }
-        return "chosen" in shown and shown
+        # The first choice may be drawn before the reports have told the vehicles apart.
+        places = [(each.x, each.y) for each in shown.get("chosen", [])]
+        return places == [pytest.approx(tuple(SCENE.positions[12]), abs=1)] and shown
 
     shown = rig.until(drawn, lambda: rig.send(*readings(12, int(next(stamps)))))
     (chosen,) = shown["chosen"]
     assert chosen in shown["candidates"]
-    assert (chosen.x, chosen.y) == pytest.approx(SCENE.positions[12], abs=1)
 
 
 def test_the_examples_prior_steers_a_tracker_that_takes_no_reports(rig):
